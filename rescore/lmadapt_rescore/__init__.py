@@ -1,0 +1,1 @@
+"""Rescoring of n-best lists and lattices with exported language models."""

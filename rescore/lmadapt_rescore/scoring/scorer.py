@@ -1,0 +1,35 @@
+"""What search needs from a language model."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmadapt_rescore.arrays import Floats, Ints
+
+# A batch of histories: row i of every array belongs to history i. Only the scorer knows what the arrays mean.
+States = dict[str, NDArray[Any]]
+
+
+class Scorer(Protocol):
+    """Words are the model's ids, `BOUNDARY` being `</s>`. `rows` may repeat and come in any order."""
+
+    max_rows: int  # the most (row, word) pairs that one call should be given, for speed and memory
+
+    def prepare(self, words: Ints) -> None:
+        """A hint that these words are about to be advanced by, so that work on them can be batched."""
+
+    def advance(self, states: States, rows: Ints, words: Ints) -> States:
+        """For each i, the history `rows[i]` followed by `words[i]`."""
+
+    def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
+        """For each i, −ln P of `words[i]` after the history `rows[i]`."""
+
+
+def take_states(states: States, rows: Ints | slice) -> States:
+    return {name: array[rows] for name, array in states.items()}
+
+
+def join_states(batches: Sequence[States]) -> States:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

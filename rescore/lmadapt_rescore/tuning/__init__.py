@@ -1,0 +1,1 @@
+"""The weights that mix the costs of a hypothesis, and ways to choose them."""
