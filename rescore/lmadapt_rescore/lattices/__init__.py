@@ -1,0 +1,1 @@
+"""Word lattices: search through them, and their rescoring."""
