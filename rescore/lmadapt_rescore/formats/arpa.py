@@ -1,5 +1,6 @@
 """ARPA files, as SRILM, KenLM, IRSTLM and the CMU toolkits write them."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator
@@ -28,14 +29,12 @@ class _Labels(dict[str, int]):
 
 
 def parse(stream: BinaryIO, path: Path) -> tuple[Automaton, dict[str, int]]:
-    """The model and its words' labels. As in Kaldi, an n-gram whose history is not listed is left out.
-
-    The counts in the header are not used, since recipes filter rows out without correcting them.
-    """
+    """The model and its words' labels. The header's counts are not used: recipes drop rows and leave them wrong."""
     labels = _Labels({"</s>": END})
     orders: list[Ngrams] = []
     keys: list[Ints] = []  # of each finished order
     parts: list[Ngrams] = []
+    rows = 0
     for order, first_line, text in _sections(stream, path):
         if order != len(orders) + 1:
             orders.append(Ngrams(*map(np.concatenate, zip(*parts, strict=True))).sorted()[0])
@@ -45,6 +44,7 @@ def parse(stream: BinaryIO, path: Path) -> tuple[Automaton, dict[str, int]]:
                 ngram = _spell(orders, int(np.diff(keys[-1]).argmin()), list(labels))
                 raise InputError(f"lists the n-gram {quoted(ngram)} twice; keep one line", path)
         words, costs, backoffs = _parse_rows(text, order, labels, path, first_line)
+        rows += len(words)
         histories: Ints = np.zeros(len(words), np.int32)
         for position, shorter in enumerate(keys):
             histories, found = search(shorter, arc_keys(histories, words[:, position]))
@@ -53,6 +53,9 @@ def parse(stream: BinaryIO, path: Path) -> tuple[Automaton, dict[str, int]]:
     keys.clear()
     if not len(orders[0].labels):
         raise InputError("lists no unigrams; give a complete ARPA file", path)
+    if orphans := rows - sum(len(ngrams.labels) for ngrams in orders):
+        message = "%s: left out %d n-grams whose history is not listed; arpa2fst can keep some, so prefer the G.fst"
+        logging.getLogger(__name__).warning(message, path, orphans)
     return build(orders, labels["<s>"]), dict(labels)
 
 

@@ -65,6 +65,15 @@ def parse(data: bytes, words: Mapping[str, int], path: Path) -> Automaton:
     return build(orders, start_label & MAX_LABEL)
 
 
+def skip_dead_ends(automaton: Automaton) -> None:
+    """Leave a history that no n-gram continues without paying its back-off weight, as Kaldi does with a G.carpa."""
+    states = np.arange(len(automaton.backoff_targets))
+    has_arcs = np.diff(np.searchsorted(automaton.keys, arc_keys(states, 0)), append=len(automaton.keys)) > 0
+    for _ in range(automaton.depth):
+        states = np.where(has_arcs[states], states, automaton.backoff_targets[states])
+    automaton.targets = states.astype(np.int32)[automaton.targets]
+
+
 def _child_places(parents: Ints, infos: Ints, overflow: Ints, cursor: Cursor) -> Ints:
     """An info is twice the distance from the parent, plus 1; or, if that is too far, a row of `overflow`, negated."""
     halves = np.abs(infos.astype(np.int64)) // 2

@@ -30,6 +30,8 @@ def read_ngram(
             automaton = parse(stream.read(), labels, path)
         else:
             automaton, labels = arpa.parse(stream, path)
+    if backoff == "failure" and head.startswith(const_arpa.MAGIC):
+        const_arpa.skip_dead_ends(automaton)
     model = BACKOFF_READINGS[backoff](automaton, labels, symbols, path)
     if not model.vocabulary:
         raise InputError("has none of the words in words.txt; give the words.txt that it was built with", path)
