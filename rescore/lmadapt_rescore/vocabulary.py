@@ -21,6 +21,7 @@ MAX_UNKNOWN_RATE = 0.5
 _MIN_WORDS_TO_JUDGE = 10
 
 _MARKERS = frozenset({"", "<eps>", "<s>", "</s>", "<brk>", "#0", "!null", "!sent_start", "!sent_end"})
+_MARKERS |= {"!enter", "!exit"}  # HTK's
 _UNKNOWN_SPELLINGS = frozenset({"<unk>", "[unk]", "<oov>", "<rnn_unk>"})
 _NON_SPEECH = re.compile(r"\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!\w+")
 

@@ -42,6 +42,7 @@ class LatticeBatch:
         self.levels: list[slice] = []  # of arcs
         self.origins = self._sort_into_levels(sources, targets)  # each arc's place in the lattices laid end to end
         self.sources, self.targets = sources[self.origins], targets[self.origins]
+        self.ending = self.ends[self.state_owners[self.targets]] == self.targets  # whether an arc is a final weight
         self.words = self.column(lattice.words for lattice in lattices)
         self.graph = self.column(lattice.graph for lattice in lattices)
         self.acoustic = self.column(lattice.acoustic for lattice in lattices)
@@ -80,6 +81,11 @@ class LatticeBatch:
     def backward(self, costs: Floats, plus: np.ufunc = np.minimum) -> Floats:
         """As `forward`, from each state to the end. It is infinite at the start of a lattice that has no path."""
         return self._sweep(costs, plus, self.ends, self.levels[::-1], self.targets, self.sources)
+
+    def detours(self, costs: Floats, remaining: Floats) -> Floats:
+        """How much more the best way on through each arc costs than that from its source. Dead ends get NaN or inf."""
+        with np.errstate(invalid="ignore"):
+            return remaining[self.targets] + costs - remaining[self.sources]
 
     def posteriors(self, costs: Floats) -> Floats:
         """For each arc, the probability that the path goes through it."""

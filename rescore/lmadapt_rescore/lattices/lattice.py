@@ -50,9 +50,8 @@ class Lattice:
 
     def rewired(self, arcs: Ints, states: int, sources: Ints, targets: Ints) -> Self:
         """A lattice of copies of `arcs`, which may repeat, joined up in a new way."""
-        copied = (self.words, self.graph, self.acoustic, self.frames, self.alignment_starts)
-        words, graph, acoustic, frames, starts = (column[arcs] for column in copied)
-        return type(self)(self.key, states, sources, targets, words, graph, acoustic, frames, starts, self.alignments)
+        copied = self.words[arcs], self.graph[arcs], self.acoustic[arcs], self.frames[arcs], self.alignment_starts[arcs]
+        return type(self)(self.key, states, sources, targets, *copied, self.alignments)
 
     def packed(self) -> Self:
         """The same lattice with just its own alignments, end to end in the order of its arcs."""
