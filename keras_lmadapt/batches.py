@@ -1,0 +1,154 @@
+"""The tf.data pipeline. Row i of each batch continues row i of the one before, so LSTM states can be carried."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_lmadapt.corpus import Corpus
+from keras_lmadapt.layers import TopicFeatures
+from lmadapt_rescore.arrays import Ints, offsets_of, ranges, spans
+from lmadapt_rescore.vocabulary import BOUNDARY
+from lmadapt_rescore.windows import Windows
+
+_BLOCK_TOKENS = 1 << 20  # laid out in memory at one time
+_SENTENCE_TOPIC_BATCHES = 8  # share one call of the topic layer, as most sentences span two batches
+_EVALUATION_LANES, _EVALUATION_STEPS = 32, 64
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How text becomes training batches. The rates are for each sentence.
+
+    Args:
+        lanes: rows in a batch.
+        steps: tokens in a row, which is how far gradients reach.
+        restart_rate: how often the state and the topic window are emptied, as at the start of a recording.
+        resegment_rate: how often sentences are joined, and how often split: speech is not cut at full stops.
+    """
+
+    lanes: int = 128
+    steps: int = 20
+    restart_rate: float = 0.0
+    resegment_rate: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Runs of tokens, each read from an empty state and padded to its `sizes`, then folded into `lanes` rows."""
+
+    runs: Sequence[Ints]
+    sizes: Ints
+    lanes: int
+
+    def groups(self, steps: int, topics: TopicFeatures | None, skip: int = 0) -> Iterator[tuple[Any, ...]]:
+        """Several batches at a time, with the distinct topic windows that they need."""
+        starts, lengths = offsets_of(self.sizes)[:-1], np.array([len(run) for run in self.runs])
+        targets = np.full(self.sizes.sum(), BOUNDARY, np.int32)
+        weights = np.zeros(len(targets), np.float32)
+        targets[filled := ranges(starts, lengths)], weights[filled] = np.concatenate(self.runs), 1
+        words = np.roll(targets, 1)
+        words[starts] = BOUNDARY
+        run_starts = np.repeat(starts, self.sizes)
+        # A window stops short of `targets[position]`, or of that whole sentence.
+        stops = positions = np.arange(len(targets))
+        if topics is None or not topics.per_word:
+            stops = np.maximum.accumulate(positions * (words == BOUNDARY) * (weights > 0))
+        windows = Windows(targets, topics.window if topics else 0)
+
+        positions = positions.reshape(self.lanes, -1, steps).swapaxes(0, 1)
+        keeps_state = positions[:, :, 0] != run_starts[positions[:, :, 0]]
+        keeps_state[0] = False
+        together = 1 if topics and topics.per_word else _SENTENCE_TOPIC_BATCHES
+        for first in range(skip, len(positions), together):
+            at, keep = positions[first : first + together], keeps_state[first : first + together]
+            distinct, window_rows = np.unique(stops[at], return_inverse=True)
+            yield words[at], targets[at], weights[at], keep, windows.between(run_starts[distinct], distinct), window_rows
+
+
+def _dataset(
+    groups: Callable[[], Iterator[tuple[Any, ...]]], lanes: int | None, steps: int, topics: TopicFeatures | None
+) -> tf.data.Dataset:
+    """Batches of `({"words", "topics", "keeps_state"}, targets, weights)`. Padding has weight 0."""
+
+    def add_topics(words: Any, targets: Any, weights: Any, keep: Any, windows: Any, window_rows: Any) -> Any:
+        vectors = tf.ones((tf.shape(windows)[0], 1)) if topics is None else topics(windows)
+        inputs = {"words": words, "topics": tf.gather(vectors, window_rows), "keeps_state": tf.cast(keep, tf.float32)}
+        return inputs, targets, weights
+
+    ids = tf.TensorSpec((None, lanes, steps), tf.int32)
+    weights, keep = tf.TensorSpec(ids.shape, tf.float32), tf.TensorSpec((None, lanes), tf.bool)
+    signature = (ids, ids, weights, keep, tf.TensorSpec((None, None), tf.int32), ids)
+    return tf.data.Dataset.from_generator(groups, output_signature=signature).map(add_topics).unbatch().prefetch(16)
+
+
+def _round_up(sizes: Any, multiple: int) -> Any:
+    return -(-sizes // multiple) * multiple
+
+
+def _resegment(run: Ints, rate: float, rng: np.random.Generator) -> Ints:
+    """Turn some boundaries into nothing and as many gaps between words into boundaries, so the length stays."""
+    is_boundary = run == BOUNDARY
+    joins = np.flatnonzero(is_boundary[:-1] & (rng.random(len(run) - 1) < rate))
+    joined = np.delete(run, joins)
+    gaps = 1 + np.flatnonzero((joined[:-1] != BOUNDARY) & (joined[1:] != BOUNDARY))
+    return np.insert(joined, rng.choice(gaps, len(joins), replace=False), BOUNDARY) if len(gaps) > len(joins) else run
+
+
+class Epoch:
+    """One pass over a corpus, in an order that `seed` fixes. `len` gives its number of batches."""
+
+    def __init__(self, corpus: Corpus, layout: Layout, seed: int | Sequence[int] = 0) -> None:
+        self._corpus, self._layout = corpus, layout
+        rng = np.random.default_rng(seed)
+        restarts = np.flatnonzero(rng.random(corpus.document_offsets[-1]) < layout.restart_rate)
+        self._offsets = corpus.sentence_offsets[corpus.pieces(np.union1d(restarts, corpus.cuts_every(_BLOCK_TOKENS)))]
+        order = rng.permutation(len(self._offsets) - 1)
+        sizes = _round_up(np.diff(self._offsets)[order], layout.steps)
+        self._blocks = []
+        for span in spans(sizes, _BLOCK_TOKENS):
+            block_sizes = sizes[span].copy()
+            block_sizes[-1] += -block_sizes.sum() % (layout.lanes * layout.steps)
+            self._blocks.append((order[span], block_sizes, rng.integers(2**31)))
+
+    def _batches_in(self, sizes: Ints) -> int:
+        return int(sizes.sum()) // (self._layout.lanes * self._layout.steps)
+
+    def __len__(self) -> int:
+        return sum(self._batches_in(sizes) for _, sizes, _ in self._blocks)
+
+    def dataset(self, topics: TopicFeatures | None = None, skip: int = 0) -> tf.data.Dataset:
+        """The batches after the first `skip`, for `model.fit`."""
+        layout, offsets = self._layout, self._offsets
+
+        def groups() -> Iterator[tuple[Any, ...]]:
+            to_skip = skip
+            for pieces, sizes, seed in self._blocks:
+                if to_skip < self._batches_in(sizes):
+                    rng = np.random.default_rng(seed)
+                    runs = (self._corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in pieces)
+                    block = _Block([_resegment(run, layout.resegment_rate, rng) for run in runs], sizes, layout.lanes)
+                    yield from block.groups(layout.steps, topics, to_skip)
+                to_skip = max(0, to_skip - self._batches_in(sizes))
+
+        dataset = _dataset(groups, layout.lanes, layout.steps, topics)
+        return dataset.apply(tf.data.experimental.assert_cardinality(len(self) - skip))
+
+
+def evaluation_dataset(corpus: Corpus, topics: TopicFeatures | None, max_tokens: int | None = None) -> tf.data.Dataset:
+    """Every token once, or the first `max_tokens`. A document has a lane to itself, so it is read as a whole."""
+    offsets = np.unique(np.minimum(corpus.sentence_offsets[corpus.document_offsets], max_tokens or len(corpus.tokens)))
+    longest_first = np.argsort(-np.diff(offsets), kind="stable")
+    sizes = _round_up(np.diff(offsets)[longest_first], _EVALUATION_STEPS)
+
+    def groups() -> Iterator[tuple[Any, ...]]:
+        first = 0
+        while first < len(sizes):
+            lanes = min(_EVALUATION_LANES, np.count_nonzero(2 * sizes[first:] > sizes[first]))
+            runs = [corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in longest_first[first : first + lanes]]
+            yield from _Block(runs, np.full(lanes, sizes[first]), lanes).groups(_EVALUATION_STEPS, topics)
+            first += lanes
+
+    return _dataset(groups, None, _EVALUATION_STEPS, topics)

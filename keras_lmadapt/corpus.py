@@ -1,0 +1,155 @@
+"""Text as word ids, kept on disk so that it need not fit in memory."""
+
+import tempfile
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from lmadapt_rescore.arrays import Ints
+from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
+from lmadapt_rescore.symbols import EPSILON, SymbolTable
+from lmadapt_rescore.text import read_blocks, split_words
+from lmadapt_rescore.vocabulary import (
+    BOUNDARY,
+    RESERVED_WORDS,
+    SKIPPED,
+    UNKNOWN,
+    Vocabulary,
+    is_marker,
+    is_unknown_symbol,
+)
+
+MAX_VOCABULARY = 2_000_000
+_BLOCK_TOKENS = 1 << 20
+# Text with this share of `<unk>`, such as Penn Treebank, has had its rare words replaced already.
+_PREPARED_TEXT_UNKNOWN_RATE = 0.01
+
+
+def _sentences(path: Path) -> Iterator[list[str]]:
+    """Each sentence's words, and an empty list between documents."""
+    if not path.is_dir():
+        for _, lines in read_blocks(path):
+            yield from map(split_words, lines)
+        return
+    transcripts = read_transcripts(path / "text")
+    recordings, keys = Recordings.from_directory(path), list(transcripts)
+    for recording in recordings.group(keys) if recordings.source else [list(range(len(keys)))]:
+        yield from filter(None, (transcripts[keys[index]] for index in recording))
+        yield []
+
+
+class _TokenFile:
+    """int32 values, appended in blocks and then mapped into memory."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finish`)
+        self.size = 0
+
+    def append(self, tokens: Ints) -> None:
+        self._file.write(tokens.astype(np.int32).tobytes())
+        self.size += len(tokens)
+
+    def finish(self) -> Ints:
+        with self._file:
+            self._file.flush()
+            return np.asarray(np.memmap(self._file, np.int32, "r")) if self.size else np.zeros(0, np.int32)
+
+
+def _blocks(tokens: Ints) -> Iterator[Ints]:
+    return (tokens[start : start + _BLOCK_TOKENS] for start in range(0, len(tokens), _BLOCK_TOKENS))
+
+
+def _count(tokens: Ints, size: int) -> Ints:
+    return sum((np.bincount(block, minlength=size) for block in _blocks(tokens)), np.zeros(size, np.int64))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Sentences of word ids, each ended by `BOUNDARY`, in documents."""
+
+    vocabulary: Vocabulary
+    tokens: Ints
+    sentence_offsets: Ints  # into `tokens`
+    document_offsets: Ints  # into the sentences
+    counts: Ints  # of each word
+
+    def sentences(self, start: int, stop: int) -> Ints:
+        return self.tokens[self.sentence_offsets[start] : self.sentence_offsets[stop]]
+
+    @classmethod
+    def read(cls, path: str | Path, vocabulary: Vocabulary | None = None, words: list[str] | None = None) -> Self:
+        """Read one sentence a line with a blank line between documents, or a Kaldi data directory.
+
+        Without a `vocabulary`, one is made from `words`, or else from the words that occur at least twice.
+        """
+        symbols, spelled, document_ends = _read_symbols(Path(path))
+        if vocabulary is None:
+            vocabulary = _choose_vocabulary(symbols.words, _count(spelled, len(symbols.words)), words, path)
+        ids = vocabulary.encode(symbols.words)
+        # Notation such as a written-out `</s>` is left out, but the end of the line is a boundary.
+        ids[EPSILON] = BOUNDARY
+        file, sentence_ends = _TokenFile(), [np.zeros(1, np.int64)]
+        for block in _blocks(spelled):
+            encoded = ids[block]
+            encoded = encoded[encoded != SKIPPED]
+            sentence_ends.append(file.size + 1 + np.flatnonzero(encoded == BOUNDARY))
+            file.append(encoded)
+        tokens = file.finish()
+        counts = _count(tokens, len(vocabulary))
+        if counts[BOUNDARY] == len(tokens):
+            raise InputError("has no words; give text with one sentence on each line", path)
+        return cls(vocabulary, tokens, np.concatenate(sentence_ends), np.unique([0, *document_ends]), counts)
+
+    def pieces(self, cut_after: Ints) -> Ints:
+        """Sentence offsets of the documents, cut further after the given sentences."""
+        return np.union1d(self.document_offsets, cut_after + 1)
+
+    def cuts_every(self, tokens: int) -> Ints:
+        """The sentences that end each stretch of about `tokens` tokens within a document."""
+        sizes = np.diff(self.document_offsets)
+        document_starts = np.repeat(self.sentence_offsets[self.document_offsets[:-1]], sizes)
+        starts, stops = self.sentence_offsets[:-1] - document_starts, self.sentence_offsets[1:] - document_starts
+        return np.flatnonzero(starts // tokens != stops // tokens)
+
+
+def _read_symbols(path: Path) -> tuple[SymbolTable, Ints, list[int]]:
+    """The text as spelled, with `EPSILON` ending each sentence, and the number of sentences at each document's end."""
+    symbols, file, block = SymbolTable(), _TokenFile(), array("i")
+    del symbols["<eps>"]  # one in the text is not the end of a sentence
+    sentences, document_ends = 0, []
+    for words in _sentences(path):
+        if not words:
+            document_ends.append(sentences)
+            continue
+        block.extend(map(symbols.__getitem__, words))
+        block.append(EPSILON)
+        sentences += 1
+        if len(block) > _BLOCK_TOKENS:
+            file.append(np.array(block))
+            del block[:]
+    file.append(np.array(block))
+    return symbols, file.finish(), [*document_ends, sentences]
+
+
+def _choose_vocabulary(spellings: list[str], counts: Ints, words: list[str] | None, path: str | Path) -> Vocabulary:
+    if words is None:
+        written_unknowns = counts[list(map(is_unknown_symbol, spellings))].sum()
+        min_count = 1 if written_unknowns > _PREPARED_TEXT_UNKNOWN_RATE * counts.sum() else 2
+        words = [spellings[index] for index in np.flatnonzero(counts >= min_count)]
+    words = [word for word in dict.fromkeys(words) if not is_marker(word) and not is_unknown_symbol(word)]
+    if not words:
+        raise InputError("has no word that occurs twice; give more text, one sentence on each line", path)
+    if len(words) > MAX_VOCABULARY:
+        raise InputError(f"has over {MAX_VOCABULARY:,} distinct words; choose some with --vocabulary", path)
+    draft = Vocabulary([*RESERVED_WORDS, *words])
+    ids = draft.encode(spellings)
+    totals = np.bincount(ids[ids != SKIPPED], counts[ids != SKIPPED], len(draft))
+    # A decoder's word list has `!SIL` and the like. Unseen in the text, they would be charged as very rare words.
+    bare = Vocabulary(RESERVED_WORDS)
+    kept = [id_ for id_ in range(UNKNOWN + 1, len(draft)) if totals[id_] or bare.id_of(draft.words[id_]) != SKIPPED]
+    return Vocabulary([*RESERVED_WORDS, *(draft.words[id_] for id_ in sorted(kept, key=lambda id_: -totals[id_]))])

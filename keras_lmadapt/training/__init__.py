@@ -1,0 +1,1 @@
+"""Training: the recipes, the training step, and the run that `lmadapt fit` makes of them."""
