@@ -1,13 +1,15 @@
 """The JSON files that users store. Each names its format and that format's version."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_origin
 
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import write_json
 from lmadapt_rescore.text import open_binary
+
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,20 @@ class StoredFormat:
             message = f"has format version {version}, newer than this release's {self.version}"
             raise InputError(f"{message}; upgrade keras-lmadapt", path)
         return content
+
+    def read_as(self, record_type: type[Record], path: Path) -> Record:
+        """The file's content as a dataclass, whose fields it must match in name and in outermost type."""
+        content = self.read(path)
+        for field in fields(record_type):  # type: ignore[arg-type]
+            kind = (int, float) if field.type is float else get_origin(field.type) or field.type
+            if not isinstance(content.get(field.name), kind):  # type: ignore[arg-type]
+                raise InputError(f"is damaged (no valid {field.name}); `{self.made_by}` makes a new one", path)
+        return record_type(**{field.name: content[field.name] for field in fields(record_type)})  # type: ignore[arg-type]
+
+    def check_replaceable(self, path: Path) -> None:
+        """Refuse to write over a file of any other kind, such as one of the command's inputs."""
+        if path.exists() and not (path.is_file() and path.stat().st_size == 0):
+            try:
+                self.read(path)
+            except InputError:
+                raise InputError(f"exists and is no {self.name}; choose another name for the output", path) from None

@@ -65,7 +65,10 @@ class Recordings:
 
     @classmethod
     def from_segments(cls, path: Path, reco2file_and_channel: Path | None = None) -> Self:
+        """Both sides of a call share context, given `reco2file_and_channel` or a file of that name beside `path`."""
         sides = {}
+        if not reco2file_and_channel and (beside := path.with_name("reco2file_and_channel")).exists():
+            reco2file_and_channel = beside
         if reco2file_and_channel:
             sides = {key: side for _, key, side in _keyed_lines(reco2file_and_channel, "recording file channel")}
         placements = {}
@@ -81,10 +84,9 @@ class Recordings:
 
     @classmethod
     def from_directory(cls, folder: Path) -> Self:
-        """From `segments` and `reco2file_and_channel` if they are there, else `utt2spk`, else nothing."""
+        """From `segments` if it is there, else `utt2spk`, else nothing."""
         if (folder / "segments").exists():
-            sides = folder / "reco2file_and_channel"
-            return cls.from_segments(folder / "segments", sides if sides.exists() else None)
+            return cls.from_segments(folder / "segments")
         return cls.from_utt2spk(folder / "utt2spk") if (folder / "utt2spk").exists() else cls({})
 
     def group(self, keys: Sequence[str]) -> list[list[int]]:

@@ -1,0 +1,49 @@
+"""Rescore n-best lists.
+
+Writes to DIR: `text`, the best hypotheses; `lmwt.rnn` and `costs`, each hypothesis's neural and total cost; and
+`report.json`.
+
+example:
+  lmadapt-rescore nbest exported/ test/nbest --segments test/segments --ref test/text --out rescored/
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from lmadapt_rescore.cli import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="EXPORTED", help="the folder that lmadapt-export wrote")
+    options.add_list_input(parser)
+    options.add_rescoring_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from lmadapt_rescore.cli import loading, reporting
+    from lmadapt_rescore.formats.kaldi_nbest import write_costs
+    from lmadapt_rescore.nbest.decisions import choose
+    from lmadapt_rescore.nbest.rescoring import rescore_lists
+    from lmadapt_rescore.outputs import output_folder
+
+    files = [*reporting.report_files(arguments), "lmwt.rnn", "costs"]
+    with output_folder(arguments.out, reporting.OUTPUT_KIND, files, reporting.input_paths(arguments)) as folder:
+        model, ignored = loading.load_model(arguments), loading.load_ignored(arguments)
+        recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
+        lists = loading.load_lists(arguments)
+        weights = loading.load_weights(arguments, lists.end_to_end)
+        if references:
+            references.missing_from(lists.keys)  # refuses another set's before the work is done
+        rescored = rescore_lists(model, lists, recordings, weights, arguments.context, ignored, arguments.mbr)
+
+        write_costs(folder / "lmwt.rnn", zip(lists, rescored.neural_costs, strict=True))
+        totals = ((one, weights.costs(one, neural)) for one, neural in zip(lists, rescored.neural_costs, strict=True))
+        write_costs(folder / "costs", totals)
+        stages = {"before": rescored.transcripts(rescored.first_pass), "after": rescored.transcripts()}
+        if references:
+            known = (one for one in lists if one.key in references)
+            oracle = {one.key: choose(one, references.errors_in(one, lists.symbols) * 1.0) for one in known}
+            stages["oracle"] = {key: lists.symbols.decode(words) for key, words in oracle.items()}
+        empty = [key for key, size in zip(lists.keys, lists.sizes, strict=True) if not size]
+        details = {"hypotheses": int(lists.sizes.sum()), "unknown_word_rate": rescored.unknown_rate}
+        reporting.write_report(folder, arguments, model, weights, stages, references, empty, details)

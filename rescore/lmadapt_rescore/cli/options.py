@@ -1,0 +1,80 @@
+"""Options that several commands take. Nothing heavy is imported here, so that `--help` is quick."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from lmadapt_rescore.command import number
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("running the model")
+    group.add_argument(
+        "--normalize",
+        choices=("exact", "none"),
+        default="none",
+        help="exact: true probabilities, many times slower; none (default): a self-normalised model's raw scores",
+    )
+    group.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto")
+    group.add_argument("--threads", type=number(int, 1, 1024), metavar="N", help="default: one for each usable CPU")
+    add_ignore_option(parser)
+
+
+def add_ignore_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-words", type=Path, metavar="F", help="words, one a line, that are not scored, context, or errors"
+    )
+
+
+def add_context_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("context")
+    sharing = group.add_mutually_exclusive_group()
+    sharing.add_argument("--segments", type=Path, metavar="F", help="share context within a recording, in time order")
+    sharing.add_argument("--utt2spk", type=Path, metavar="F", help="share context within a speaker, in key order")
+    group.add_argument(
+        "--reco2file-and-channel",
+        type=Path,
+        metavar="F",
+        help="share it between the sides of a call (default: the file of that name beside --segments)",
+    )
+    group.add_argument(
+        "--context",
+        choices=("first-pass", "rescored", "none"),
+        default="first-pass",
+        help="which text of the earlier utterances the model reads (default: first-pass)",
+    )
+
+
+def add_mode_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--mode",
+        choices=("all", "present"),
+        default="all",
+        help="a reference with no hypothesis counts as deleted (all, the default) or is left out (present)",
+    )
+
+
+def add_rescoring_options(parser: ArgumentParser) -> None:
+    """Those of `nbest` and `lattice` alike."""
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write")
+    parser.add_argument("--ref", type=Path, metavar="TEXT", help="references; adds the WER before and after")
+    add_mode_option(parser)
+    parser.add_argument("--mbr", action="store_true", help="choose by minimum Bayes risk, not by lowest cost")
+    parser.add_argument("--trn", action="store_true", help="also write hyp.trn, for sclite")
+    group = parser.add_argument_group(
+        "weights", "cost = acoustic / LMWT + graph + W * (neural - old LM) + P * words; the defaults suit most systems"
+    )
+    group.add_argument("--weights", metavar="WEIGHTS", help="a file from `tune`")
+    group.add_argument("--nn-weight", type=number(float, 0), metavar="W")
+    group.add_argument("--lm-weight", type=number(float, 1e-6), metavar="LMWT")
+    group.add_argument("--word-penalty", type=number(float), metavar="P")
+    add_context_options(parser)
+    add_model_options(parser)
+
+
+def add_list_input(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="Kaldi n-best archives, an ESPnet folder, or NeMo's beams")
+    group = parser.add_argument_group("NeMo beams")
+    group.add_argument(
+        "--manifest", type=Path, metavar="F", help="gives the keys, and the references unless --ref does"
+    )
+    group.add_argument("--beam-size", type=number(int, 1), metavar="N", help="rows for each utterance")

@@ -1,0 +1,75 @@
+"""What `nbest` and `lattice` write and print when they are done."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lmadapt_rescore.cli.loading import note_missing_context
+from lmadapt_rescore.cli.wer import note_unmatched
+from lmadapt_rescore.command import note
+from lmadapt_rescore.errors import quoted
+from lmadapt_rescore.formats.data_directory import Transcripts, write_transcripts, write_trn
+from lmadapt_rescore.metrics import References
+from lmadapt_rescore.outputs import write_json
+from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.tuning.weights import Weights
+
+OUTPUT_KIND = "rescoring results"
+
+
+def report_files(arguments: Namespace) -> list[str]:
+    return ["text", "report.json", *["hyp.trn"] * arguments.trn]
+
+
+def input_paths(arguments: Namespace) -> list[Path]:
+    """Every file or folder that the command line names, but for the output."""
+    given = {name: value for name, value in vars(arguments).items() if name != "out" and value}
+    return [Path(value) for name, value in given.items() if isinstance(value, Path) or name in ("input", "weights")]
+
+
+def write_report(
+    folder: Path,
+    arguments: Namespace,
+    model: ExportedModel,
+    weights: Weights,
+    stages: dict[str, Transcripts],
+    references: References | None,
+    empty: Collection[str],
+    details: dict[str, Any],
+) -> None:
+    """Write the text and `report.json`, and print the WERs.
+
+    `stages` has the transcripts "before" and "after", and may have "oracle". `empty` lists the utterances that had
+    no hypothesis, and `details` goes into the report as it is.
+    """
+    before, after = stages["before"], stages["after"]
+    write_transcripts(folder / "text", after)
+    if arguments.trn:
+        write_trn(folder / "hyp.trn", after)
+    shares_context = arguments.segments or arguments.utt2spk
+    report = {
+        "utterances": len(after),
+        "changed_utterances": sum(before[key] != words for key, words in after.items()),
+        "empty_utterances": list(empty),
+        **details,
+        "context": arguments.context if shares_context else "none",
+        "normalize": "exact" if model.exact else "none",
+        "decision": "mbr" if arguments.mbr else "best",
+        "device": model.device,
+        "weights": asdict(weights),
+    }
+    errors = {}
+    if references:
+        report["missing_utterances"] = note_unmatched(references, after, arguments.mode)
+        errors = {stage: references.score(transcripts) for stage, transcripts in stages.items()}
+        report["wer"] = {stage: counted.summary() for stage, counted in errors.items()}
+    write_json(folder / "report.json", report)
+
+    note_missing_context(arguments)
+    if empty:
+        note(f"{len(empty):,} utterances had no hypothesis, the first being {quoted(next(iter(empty)))}.")
+    note(f"Rescoring changed {report['changed_utterances']:,} of {len(after):,} utterances; see {arguments.out}/text.")
+    for stage, counted in errors.items():
+        print(f"{stage:<6} {counted}")

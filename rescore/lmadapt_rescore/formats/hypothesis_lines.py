@@ -1,0 +1,62 @@
+"""What the text formats of n-best lists share: sentences to word ids, and lines to lists."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
+from pathlib import Path
+
+import numpy as np
+
+from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums
+from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.nbest.lists import MAX_HYPOTHESIS_WORDS, NBestList
+from lmadapt_rescore.symbols import EPSILON, SymbolTable
+from lmadapt_rescore.text import read_blocks, split_words
+
+_NOTATION = ("<s>", "</s>", "<S>", "</S>", "<EPS>", "<sos/eos>")
+
+
+def find_file(folder: Path, name: str) -> Path | None:
+    """`name` or `name.gz`."""
+    return next((path for path in (folder / name, folder / f"{name}.gz") if path.exists()), None)
+
+
+def read_keyed_sentences(path: str | Path) -> Iterator[tuple[list[int], list[str], list[list[str]]]]:
+    """Blocks of `key words…` lines, as their line numbers, their keys and their words."""
+    for first, lines in read_blocks(path):
+        rows = list(map(split_words, lines))
+        numbers = [number for number, fields in enumerate(rows, first) if fields]
+        sentences = [fields for fields in rows if fields]
+        if keys := [fields.pop(0) for fields in sentences]:
+            yield numbers, keys, sentences
+
+
+def encode_sentences(
+    sentences: Sequence[Sequence[str]], symbols: SymbolTable, path: str | Path, numbers: Sequence[int]
+) -> tuple[Ints, Ints]:
+    """Word ids end to end, without written-out sentence marks, and lengths. `numbers` are the sentences' lines."""
+    lengths = np.fromiter(map(len, sentences), np.int32, len(sentences))
+    if lengths.max(initial=0) > MAX_HYPOTHESIS_WORDS:
+        message = f"has over {MAX_HYPOTHESIS_WORDS:,} words on a line; cut the recording into utterances"
+        raise InputError(message, path, numbers[lengths.argmax()])
+    for mark in _NOTATION:
+        symbols.setdefault(mark, EPSILON)
+    words = symbols.encode(chain.from_iterable(sentences))
+    if words.all():
+        return words, lengths
+    return words[words != EPSILON], row_sums(words != EPSILON, lengths).astype(np.int32)
+
+
+def group_into_lists(
+    utterances: Sequence[str], ranks: Ints, words: Ints, lengths: Ints, costs: Sequence[Floats]
+) -> Iterator[NBestList]:
+    """A list for each run of hypotheses of one utterance. `costs` are acoustic, graph and old LM."""
+    offsets, start = offsets_of(lengths), 0
+    for key, run in groupby(utterances):
+        rows = slice(start, start + len(list(run)))
+        own_words = words[offsets[rows.start] : offsets[rows.stop]]
+        yield NBestList(key, ranks[rows], lengths[rows], own_words, *(column[rows] for column in costs))
+        start = rows.stop
+
+
+def end_to_end_costs(scores: Sequence[float]) -> list[Floats]:
+    return [-np.array(scores), np.zeros(len(scores)), np.zeros(len(scores))]

@@ -1,0 +1,109 @@
+"""Rescoring n-best lists: a first pass for each utterance's context, then a second for its costs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums, spans
+from lmadapt_rescore.command import progress
+from lmadapt_rescore.formats.data_directory import Recordings, Transcripts
+from lmadapt_rescore.nbest.collection import NBestLists
+from lmadapt_rescore.nbest.decisions import choose
+from lmadapt_rescore.nbest.lists import NBestList
+from lmadapt_rescore.scoring.context import ContextReader, first_pass_starts
+from lmadapt_rescore.scoring.coverage import match_words
+from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.scoring.scorer import States
+from lmadapt_rescore.scoring.trie import token_costs
+from lmadapt_rescore.tuning.weights import Weights
+
+CONTEXTS = ("first-pass", "rescored", "none")
+
+
+def list_token_costs(
+    model: ExportedModel, lists: NBestLists, model_ids: Ints, utterances: Ints, starts: States
+) -> Iterator[tuple[int, NBestList, Floats]]:
+    """Each of `utterances`, in any order, with its list and its `token_costs`. `starts` has a row for each."""
+
+    def score(batch: tuple[Ints, list[NBestList]]) -> Iterator[tuple[int, NBestList, Floats]]:
+        rows, members = batch
+        joined = NBestList.join(members)
+        start_rows = np.repeat(rows, [len(member) for member in members])
+        costs = token_costs(model.scorer, starts, start_rows, model_ids[joined.words], joined.lengths)
+        ends = offsets_of(np.array([len(member.words) + len(member) for member in members]))[1:-1]
+        return zip(utterances[rows].tolist(), members, np.split(costs, ends), strict=True)
+
+    # Lists of like length end together, so every level of their trie is a large product.
+    order = np.argsort(-lists.longest[utterances], kind="stable")
+    batches = (order[span] for span in spans(lists.sizes[utterances][order], model.scorer.max_rows))
+    for scored in model.map(score, ((rows, [lists[index] for index in utterances[rows]]) for rows in batches)):
+        yield from scored
+
+
+@dataclass(frozen=True)
+class Rescored:
+    """Each sequence has an item for each utterance. Words are ids in `lists.symbols`."""
+
+    lists: NBestLists
+    weights: Weights
+    neural_costs: Sequence[Floats]
+    first_pass: Sequence[Ints]
+    best: Sequence[Ints]
+    unknown_rate: float
+
+    def transcripts(self, sentences: Sequence[Ints] | None = None) -> Transcripts:
+        """The `best` words by key, or those given."""
+        words = map(self.lists.symbols.decode, self.best if sentences is None else sentences)
+        return dict(zip(self.lists.keys, words, strict=True))
+
+
+def rescore_lists(
+    model: ExportedModel,
+    lists: NBestLists,
+    recordings: Recordings | None = None,
+    weights: Weights | None = None,
+    context: str = "first-pass",
+    ignored: Collection[str] = (),
+    mbr: bool = False,
+) -> Rescored:
+    """Score every hypothesis, and choose the best of each list.
+
+    Args:
+        model: the language model.
+        lists: the hypotheses.
+        recordings: which utterances share context. Without it, none do.
+        weights: by default, those for this kind of list.
+        context: an utterance follows the "first-pass" text of those before it, their "rescored" text, or "none".
+        ignored: words that are neither scored nor context.
+        mbr: whether to choose by minimum Bayes risk instead of by lowest cost.
+    """
+    if context not in CONTEXTS:
+        raise ValueError(f"`context` must be one of {CONTEXTS}, not {context!r}")
+    weights = weights or Weights.default(lists.end_to_end)
+    groups = recordings.group(lists.keys) if recordings and recordings.source and context != "none" else []
+    first_pass = [choose(hypotheses, weights.first_pass_costs(hypotheses)) for hypotheses in lists]
+    coverage = match_words(model.vocabulary, lists.symbols, first_pass, lists.source, ignored)
+    model_ids, best = coverage.model_ids, list(first_pass)
+    neural_costs: list[Floats] = [np.zeros(0)] * len(lists)
+
+    def rounds() -> Iterator[tuple[Ints, States]]:
+        """Utterances that can be scored together, and their starts."""
+        if context != "rescored" or not groups:
+            yield np.arange(len(lists)), first_pass_starts(model.scorer, groups, [model_ids[one] for one in first_pass])
+            return
+        reader = ContextReader(model.scorer, len(groups))
+        yield np.array([group[0] for group in groups]), reader.begin()
+        going = list(range(len(groups)))
+        for turn in range(1, max(map(len, groups))):
+            going = [row for row in going if len(groups[row]) > turn]
+            starts = reader.read(np.array(going), [[model_ids[best[groups[row][turn - 1]]]] for row in going])
+            yield np.array([groups[row][turn] for row in going]), starts
+
+    with progress("scoring", len(lists), "utterances") as advance:
+        for utterances, starts in rounds():
+            for index, hypotheses, costs in list_token_costs(model, lists, model_ids, utterances, starts):
+                neural_costs[index] = row_sums(costs, hypotheses.lengths + 1)
+                best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
+                advance(1)
+    return Rescored(lists, weights, neural_costs, first_pass, best, coverage.unknown_rate)

@@ -1,0 +1,103 @@
+"""The state in which the model begins each utterance, given what was said before it in the recording."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmadapt_rescore.arrays import Ints, offsets_of, ranges
+from lmadapt_rescore.scoring.graph_scorer import GraphScorer
+from lmadapt_rescore.scoring.scorer import States, take_states
+from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
+from lmadapt_rescore.windows import Windows
+
+_BOUNDARY = np.array([BOUNDARY], np.int32)
+_NO_WORDS = np.zeros(0, np.int32)
+_RECORDINGS_AT_ONCE = 64  # enough for efficient products, and their states are held twice
+
+
+def _zero_states(scorer: GraphScorer, rows: int) -> States:
+    widths = scorer.description.states | {"topics": scorer.description.topics}
+    return {name: np.zeros((rows, width), np.float32) for name, width in widths.items()}
+
+
+class ContextReader:
+    """Follows several recordings side by side, keeping each one's LSTM state and topic window."""
+
+    def __init__(self, scorer: GraphScorer, recordings: int) -> None:
+        self._scorer = scorer
+        self._states = _zero_states(scorer, recordings)
+        self._windows = np.full((recordings, scorer.description.window), BOUNDARY, np.int32)
+
+    def read(self, recordings: Ints, sentences: Sequence[Sequence[Ints]]) -> States:
+        """Read some more sentences of each of these recordings. Returns the start of the utterance after each.
+
+        A recording's first sentence must be an empty one: it stands for the silence before the first utterance.
+        """
+        scorer, description = self._scorer, self._scorer.description
+        streams = [np.concatenate([part for words in own for part in (words, _BOUNDARY)]) for own in sentences]
+        streams = [stream[stream != SKIPPED] for stream in streams]
+        lengths = np.array([len(stream) for stream in streams])
+        # Each stream follows its recording's earlier window, which is looked at but not read again.
+        tokens = np.concatenate(
+            [part for pair in zip(self._windows[recordings], streams, strict=True) for part in pair]
+        )
+        floors = offsets_of(lengths + description.window)[:-1]
+        firsts, windows = floors + description.window, Windows(tokens, description.window)
+        read = ranges(firsts, lengths)
+        boundaries = read[tokens[read] == BOUNDARY]
+        start_rows = np.full(len(tokens), -1)
+        start_rows[boundaries] = np.arange(len(boundaries))
+
+        starts = _zero_states(scorer, len(boundaries))
+        start_windows = windows.between(floors[np.searchsorted(floors, boundaries, "right") - 1], boundaries)
+        starts["topics"] = scorer.topics(start_windows)
+        scorer.prepare(tokens[read])
+        lanes = np.argsort(-lengths, kind="stable")  # so that those still being read are always the first ones
+        states, branches = take_states(self._states, recordings[lanes]), np.arange(len(lanes), dtype=np.int32)
+        positions = firsts[lanes]
+        for step in range(1, lengths.max() + 1):
+            rows, topics = start_rows[positions], states["topics"]
+            beginning = np.flatnonzero(rows >= 0)
+            if description.topics_per_word and scorer.step_reads_topics:
+                topics = scorer.topics(windows.between(floors[lanes], positions + 1))
+            topics[beginning] = starts["topics"][rows[beginning]]
+            states = scorer.step(states, branches, tokens[positions], topics) | {"topics": topics}
+            if len(beginning):
+                for name in description.states:
+                    starts[name][rows[beginning]] = states[name][beginning]
+            if lengths[lanes[-1]] == step:
+                left = slice(np.count_nonzero(lengths > step))
+                lanes, states = lanes[left], take_states(states, left)
+                branches, positions = branches[left], positions[left]
+            positions += 1
+
+        last_rows = start_rows[firsts + lengths - 1]
+        self._windows[recordings] = start_windows[last_rows]
+        for name, array in self._states.items():
+            array[recordings] = starts[name][last_rows]
+        return starts | {"window": start_windows} if description.topics_per_word else starts
+
+    def begin(self) -> States:
+        """The start of each recording's first utterance."""
+        return self.read(np.arange(len(self._windows)), [[_NO_WORDS]] * len(self._windows))
+
+
+def empty_start(scorer: GraphScorer) -> States:
+    """One row: the start of an utterance with nothing before it."""
+    return ContextReader(scorer, 1).begin()
+
+
+def first_pass_starts(scorer: GraphScorer, recordings: Sequence[Sequence[int]], sentences: Sequence[Ints]) -> States:
+    """A row for each utterance, from the `sentences` (the model's ids) of those before it in its recording.
+
+    `recordings` lists each one's utterances in order. An utterance that is in none of them has no context.
+    """
+    starts = take_states(empty_start(scorer), np.zeros(len(sentences), int))
+    shared = [recording for recording in recordings if len(recording) > 1]
+    for first in range(0, len(shared), _RECORDINGS_AT_ONCE):
+        group = shared[first : first + _RECORDINGS_AT_ONCE]
+        earlier = [[_NO_WORDS, *(sentences[utterance] for utterance in recording[:-1])] for recording in group]
+        utterances = np.concatenate(group)
+        for name, array in ContextReader(scorer, len(group)).read(np.arange(len(group)), earlier).items():
+            starts[name][utterances] = array
+    return starts

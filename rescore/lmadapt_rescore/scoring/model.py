@@ -1,0 +1,76 @@
+"""An exported model, loaded once and shared by threads."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from lmadapt_rescore.command import note, usable_cpus
+from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.scoring.description import Description
+from lmadapt_rescore.scoring.graph_scorer import GraphScorer
+from lmadapt_rescore.scoring.graphs import Graph, has_gpu
+from lmadapt_rescore.vocabulary import Vocabulary
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MAX_WORKERS = 4  # more would only queue for the interpreter, and each holds a batch in memory
+_CUDA_REMEDY = "install the NVIDIA driver and `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
+
+
+class ExportedModel:
+    """The folder that `lmadapt-export` wrote.
+
+    Args:
+        folder: its path.
+        device: "cpu", "cuda", or "auto" for CUDA where it works.
+        threads: how many to use; by default, one for each CPU that this process may run on.
+        exact: whether to normalise over the whole vocabulary. A model that is not self-normalised always is.
+    """
+
+    def __init__(
+        self, folder: str | Path, device: str = "auto", threads: int | None = None, exact: bool = False
+    ) -> None:
+        self.folder = Path(folder)
+        self.description = Description.read(self.folder)
+        self.vocabulary = Vocabulary.read(self.folder / "words.txt", self.description.vocabulary_size)
+        self.exact = exact or not self.description.self_normalized
+        threads = threads or usable_cpus()
+        self.workers = min(threads, _MAX_WORKERS)
+
+        cuda = device != "cpu" and has_gpu()
+        names = {"inputs": "inputs", "step": "step", "scores": "exact_scores" if self.exact else "scores"}
+        if self.description.window:
+            names["topics"] = "topics"
+        # Each worker is one of the threads of the graph that it calls.
+        self._graphs = {
+            role: Graph(self.folder / f"{name}.onnx", cuda, threads - self.workers + 1) for role, name in names.items()
+        }
+        self.device = "cuda" if all(graph.on_cuda for graph in self._graphs.values()) else "cpu"
+        if device == "cuda" and self.device != "cuda":
+            raise InputError(f"CUDA was asked for but is not active; {_CUDA_REMEDY}, or use --device cpu")
+        if cuda and self.device != "cuda":
+            note(f"There is a GPU, but CUDA did not start, so the CPU is used. To use the GPU, {_CUDA_REMEDY}.")
+        self._local = threading.local()
+
+    @property
+    def scorer(self) -> GraphScorer:
+        """The calling thread's own."""
+        if not hasattr(self._local, "scorer"):
+            self._local.scorer = GraphScorer(self.description, self._graphs, self.exact)
+        return self._local.scorer
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need."""
+        if self.workers == 1:
+            yield from map(function, items)
+            return
+        pending: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(self.workers) as pool:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > self.workers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
