@@ -65,7 +65,14 @@ class _Block:
         for first in range(skip, len(positions), together):
             at, keep = positions[first : first + together], keeps_state[first : first + together]
             distinct, window_rows = np.unique(stops[at], return_inverse=True)
-            yield words[at], targets[at], weights[at], keep, windows.between(run_starts[distinct], distinct), window_rows
+            yield (
+                words[at],
+                targets[at],
+                weights[at],
+                keep,
+                windows.between(run_starts[distinct], distinct),
+                window_rows,
+            )
 
 
 def _dataset(
@@ -147,7 +154,9 @@ def evaluation_dataset(corpus: Corpus, topics: TopicFeatures | None, max_tokens:
         first = 0
         while first < len(sizes):
             lanes = min(_EVALUATION_LANES, np.count_nonzero(2 * sizes[first:] > sizes[first]))
-            runs = [corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in longest_first[first : first + lanes]]
+            runs = [
+                corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in longest_first[first : first + lanes]
+            ]
             yield from _Block(runs, np.full(lanes, sizes[first]), lanes).groups(_EVALUATION_STEPS, topics)
             first += lanes
 

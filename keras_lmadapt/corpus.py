@@ -20,6 +20,7 @@ from lmadapt_rescore.vocabulary import (
     SKIPPED,
     UNKNOWN,
     Vocabulary,
+    check_coverage,
     is_marker,
     is_unknown_symbol,
 )
@@ -88,6 +89,9 @@ class Corpus:
         Without a `vocabulary`, one is made from `words`, or else from the words that occur at least twice.
         """
         symbols, spelled, document_ends = _read_symbols(Path(path))
+        if not len(spelled):
+            raise InputError("is empty; give text with one sentence on each line", path)
+        from_own_words = vocabulary is None and words is None
         if vocabulary is None:
             vocabulary = _choose_vocabulary(symbols.words, _count(spelled, len(symbols.words)), words, path)
         ids = vocabulary.encode(symbols.words)
@@ -103,6 +107,8 @@ class Corpus:
         counts = _count(tokens, len(vocabulary))
         if counts[BOUNDARY] == len(tokens):
             raise InputError("has no words; give text with one sentence on each line", path)
+        if not from_own_words:
+            check_coverage(int(counts[UNKNOWN]), len(tokens) - int(counts[BOUNDARY]), path)
         return cls(vocabulary, tokens, np.concatenate(sentence_ends), np.unique([0, *document_ends]), counts)
 
     def pieces(self, cut_after: Ints) -> Ints:

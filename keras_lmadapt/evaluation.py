@@ -33,14 +33,12 @@ class Evaluator:
 
     def __init__(self, network: LanguageModel) -> None:
         self._network = network
-        topics = network.input["topics"].shape[-1]
-        states = [tf.TensorSpec((None, network.hidden))] * len(network.zero_states(1))
-        self._read = tf.function(network.read, autograph=False).get_concrete_function(
-            tf.TensorSpec((None, None), tf.int32), tf.TensorSpec((None, None, topics)), states
-        )
-        self._score = tf.function(self._target_scores, autograph=False).get_concrete_function(
-            tf.TensorSpec((None, network.hidden)), tf.TensorSpec((None, topics)), tf.TensorSpec((None,), tf.int32)
-        )
+        topics = network.topic_count
+        states = (tf.TensorSpec((None, network.hidden)),) * len(network.zero_states(1))
+        sequences = [tf.TensorSpec((None, None), tf.int32), tf.TensorSpec((None, None, topics)), states]
+        rows = [tf.TensorSpec((None, network.hidden)), tf.TensorSpec((None, topics)), tf.TensorSpec((None,), tf.int32)]
+        self._read = tf.function(network.read, input_signature=sequences, autograph=False)
+        self._score = tf.function(self._target_scores, input_signature=rows, autograph=False)
 
     def _target_scores(self, outputs: Tensor, topics: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         scores = self._network.scores(self._network.features(outputs, topics), topics, None)
@@ -52,7 +50,7 @@ class Evaluator:
         for inputs, targets, weights in evaluation_dataset(corpus, self._network.topic_features, max_tokens):
             if not inputs["keeps_state"].numpy().any():
                 states = self._network.zero_states(len(targets))
-            outputs, states = self._read(inputs["words"], inputs["topics"], states)
+            outputs, states = self._read(inputs["words"], inputs["topics"], tuple(states))
             yield [column.numpy()[weights.numpy() > 0] for column in (outputs, inputs["topics"], targets)]
 
     def token_scores(self, corpus: Corpus, max_tokens: int | None = None) -> Iterator[tuple[Ints, Floats, Floats]]:

@@ -1,6 +1,6 @@
 """The language model as a Keras functional model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
@@ -64,7 +64,8 @@ class LanguageModel(keras.Model):
         if adaptation is None:
             adaptation = Adaptation()
         words = keras.Input((None,), dtype="int32", name="words")
-        topics = keras.Input((None, 1 if topic_features is None else topic_features.topics), name="topics")
+        self.topic_count = 1 if topic_features is None else topic_features.topics
+        topics = keras.Input((None, self.topic_count), name="topics")
         width = adaptation(keras.KerasTensor((None, None, hidden)), topics).shape[-1]
         if tied and width != hidden:
             raise ValueError(f"`tied` needs {hidden} features from the adaptation layer, which returns {width}")
@@ -86,7 +87,7 @@ class LanguageModel(keras.Model):
         return [ops.zeros((rows, self.hidden)) for _ in range(2 * len(self.lstms))]
 
     def read(
-        self, words: Tensor, topics: Tensor, states: list[Tensor] | None = None, training: bool = False
+        self, words: Tensor, topics: Tensor, states: Sequence[Tensor] | None = None, training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
         """Run the LSTM over sequences. Returns its outputs and its last states."""
         inputs = self.adaptation.adapt_input(self.dropout(self.input_table(words), training=training), topics)
@@ -94,7 +95,8 @@ class LanguageModel(keras.Model):
         for index, lstm in enumerate(self.lstms):
             if index:
                 inputs = self.dropout(inputs, training=training)
-            inputs, *state = lstm(inputs, initial_state=None if states is None else states[2 * index : 2 * index + 2])
+            initial_state = None if states is None else list(states[2 * index : 2 * index + 2])
+            inputs, *state = lstm(inputs, initial_state=initial_state)
             last_states += state
         return inputs, last_states
 

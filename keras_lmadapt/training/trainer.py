@@ -53,7 +53,7 @@ class Trainer(keras.Model):
         for step_inputs, step_topics in zip(tf.split(inputs, words.shape[1]), tf.unstack(topics, axis=1), strict=True):
             states = self.network.step(step_inputs, step_topics, states, training=True)
             outputs.append(states[-2])
-        return ops.stack(outputs, axis=1), states
+        return ops.transpose(ops.stack(outputs), (1, 0, 2)), states
 
     def _scores(self, features: Tensor, topics: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each target's score, and ln Z or its estimate."""

@@ -1,0 +1,16 @@
+"""Train a topic-adapted LSTM language model, and measure it.
+
+example:
+  lmadapt fit train.txt.gz --valid valid.txt --out model/
+"""
+
+from collections.abc import Sequence
+
+from keras_lmadapt.cli import fit, perplexity
+from lmadapt_rescore.command import Parser, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("lmadapt", __doc__)
+    parser.add_commands({"fit": fit, "perplexity": perplexity})
+    return run_command(parser, argv)

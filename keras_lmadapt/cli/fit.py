@@ -1,0 +1,64 @@
+"""Train a model.
+
+Text has one sentence on each line and a blank line between documents; a Kaldi data directory serves too. The best
+epoch is kept. After a kill, the same command resumes.
+
+example:
+  lmadapt fit train.txt.gz --valid valid.txt --out model/ --max-minutes 30
+"""
+
+import math
+import time
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from keras_lmadapt.cli.startup import add_threads_option, start_tensorflow
+from keras_lmadapt.training.settings import ADAPTATIONS, RECIPES, Settings
+from lmadapt_rescore.command import note, number
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("train", type=Path, metavar="TRAIN")
+    parser.add_argument("--valid", type=Path, required=True, metavar="VALID", help="held-out text")
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
+    parser.add_argument("--adaptation", choices=ADAPTATIONS, default=Settings.adaptation, help="default: %(default)s")
+    parser.add_argument(
+        "--recipe", choices=RECIPES, default=Settings.recipe, help="paper is far slower (default: %(default)s)"
+    )
+    for name, most, meaning in (
+        ("hidden", 8192, "units in each LSTM layer (default: %(default)s)"),
+        ("layers", 16, "LSTM layers (default: %(default)s)"),
+        ("topics", 2000, "LDA topics (default: %(default)s)"),
+        ("factors", 1000, "factors of the factorized model (default: %(default)s)"),
+        ("window", 10_000, "earlier words that topics are inferred from (default: %(default)s)"),
+        ("epochs", 100_000, "default: 2 to 10 by the size of the text, or the paper's 20"),
+        ("batch-size", 65_536, "rows of 20 tokens (default: 128, or fewer for a small text)"),
+    ):
+        default = getattr(Settings, name.replace("-", "_"))
+        parser.add_argument(f"--{name}", type=number(int, 1, most), default=default, metavar="N", help=meaning)
+    parser.add_argument("--dropout", type=number(float, 0, 0.95), metavar="P", help="default: by the size of the text")
+    parser.add_argument("--stop-words", type=Path, metavar="F", help="words for LDA to leave out, beside the commonest")
+    parser.add_argument("--vocabulary", type=Path, metavar="WORDS", help="a word list (default: the words seen twice)")
+    parser.add_argument("--max-minutes", type=number(float, 0), metavar="M", help="finish within this time")
+    parser.add_argument("--seed", type=number(int, 0, 2**31 - 1), default=Settings.seed, metavar="N")
+    add_threads_option(parser)
+
+
+def run(arguments: Namespace) -> None:
+    deadline = math.inf if arguments.max_minutes is None else time.monotonic() + 60 * arguments.max_minutes
+    from keras_lmadapt.corpus import Corpus
+    from lmadapt_rescore.text import read_word_list
+
+    # The text comes first, so that a fault in it is reported without waiting for TensorFlow.
+    stop_words = tuple(read_word_list(arguments.stop_words)) if arguments.stop_words else ()
+    train = Corpus.read(arguments.train, words=read_word_list(arguments.vocabulary) if arguments.vocabulary else None)
+    valid = Corpus.read(arguments.valid, train.vocabulary)
+    chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)} | {"stop_words": stop_words}
+
+    start_tensorflow(arguments.threads)
+    from keras_lmadapt.training.run import fit
+
+    best = fit(train, valid, arguments.out, Settings(**chosen), deadline).training["best"]
+    note(f"Saved epoch {best['epoch']:.3g} in {arguments.out}.")
+    print(f"validation perplexity {best['perplexity']:.2f}")

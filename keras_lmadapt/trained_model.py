@@ -1,0 +1,80 @@
+"""A trained model and its folder: `model.keras`, `words.txt` and `description.json`."""
+
+import math
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from keras_lmadapt.corpus import Corpus
+from keras_lmadapt.network import LanguageModel
+from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.outputs import check_output_folder, output_folder
+from lmadapt_rescore.scoring.description import checksum
+from lmadapt_rescore.versioned import StoredFormat
+from lmadapt_rescore.vocabulary import UNKNOWN, Vocabulary
+
+_FORMAT = StoredFormat("trained model", 1, "lmadapt fit")
+_KIND, _FILES = "a trained model", ("model.keras", "words.txt", "description.json")
+# The model tells `<unk>`'s probability much better than any rare word's, many of which it puts well below their share.
+_UNKNOWN_MARGIN = math.log(10)
+
+
+def unknown_word_cost(train: Corpus) -> float:
+    """What one unknown word costs beyond `<unk>`: its share is that of a word seen once in training, less a margin."""
+    return math.log(max(train.counts[UNKNOWN], 1)) + _UNKNOWN_MARGIN
+
+
+def check_model_folder(folder: Path, inputs: Collection[Path] = ()) -> None:
+    check_output_folder(folder, _KIND, _FILES, inputs)
+
+
+@dataclass(frozen=True)
+class _Description:
+    vocabulary_size: int
+    unknown_cost: float
+    self_normalized: bool
+    checksum: int
+    training: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    network: LanguageModel
+    vocabulary: Vocabulary
+    unknown_cost: float  # see `unknown_word_cost`
+    self_normalized: bool = False  # whether it was trained so that raw scores serve as log-probabilities
+    training: dict[str, Any] = field(default_factory=dict)  # a record of the settings and of each epoch
+
+    @classmethod
+    def of(cls, network: LanguageModel, train: Corpus) -> Self:
+        """For a network that your own script trained on `train`."""
+        return cls(network, train.vocabulary, unknown_word_cost(train))
+
+    def save(self, folder: str | Path) -> None:
+        with output_folder(folder, _KIND, _FILES) as staged:
+            self.network.save(archive := staged / "model.keras")
+            self.vocabulary.write(staged / "words.txt")
+            description = _Description(
+                len(self.vocabulary), self.unknown_cost, self.self_normalized, checksum(archive), self.training
+            )
+            _FORMAT.write(staged / "description.json", asdict(description))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """The module that registers a custom adaptation layer must have been imported."""
+        folder = Path(folder)
+        description = _FORMAT.read_as(_Description, folder / "description.json")
+        vocabulary = Vocabulary.read(folder / "words.txt", description.vocabulary_size)
+        if not (archive := folder / "model.keras").is_file() or checksum(archive) != description.checksum:
+            raise InputError("is missing, damaged or from another model; copy the model folder again", archive)
+        try:
+            network = keras.saving.load_model(archive, compile=False, safe_mode=True)
+        except (TypeError, ValueError) as error:
+            cause = str(error).rpartition("Exception encountered: ")[2].split(". ")[0].split("\n")[0]
+            raise InputError(
+                f"cannot be loaded ({cause}); name your own layer's module with --import", archive
+            ) from error
+        return cls(network, vocabulary, description.unknown_cost, description.self_normalized, description.training)

@@ -1,0 +1,74 @@
+"""The two recipes: which network each builds, and how it is trained."""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from keras_lmadapt import layers
+from keras_lmadapt.batches import Layout
+from keras_lmadapt.network import LanguageModel
+from keras_lmadapt.training.row_adagrad import RowAdagrad
+from keras_lmadapt.training.sampling import WordSampler
+from keras_lmadapt.training.settings import Settings
+from keras_lmadapt.training.trainer import Trainer
+from lmadapt_rescore.arrays import Ints
+
+
+def build_adaptation(settings: Settings, vocabulary_size: int) -> layers.Adaptation:
+    match settings.adaptation, settings.recipe:
+        case "context", _:
+            return layers.ContextAdaptation(vocabulary_size)
+        case "lhn", _:
+            return layers.LHNAdaptation()
+        case "lhuc", _:
+            return layers.LHUCAdaptation()
+        case "factorized", "paper":
+            return layers.FactorizedAdaptation(settings.factors)
+        case "factorized", _:
+            return layers.SharedFactorsAdaptation(vocabulary_size, settings.factors)
+    return layers.Adaptation()
+
+
+def build_network(settings: Settings, counts: Ints, topic_features: layers.TopicFeatures | None) -> LanguageModel:
+    """`counts` has each word's count in the training text."""
+    fast = settings.recipe == "fast"
+    adaptation = build_adaptation(settings, len(counts))
+    network = LanguageModel(
+        len(counts), settings.hidden, settings.layers, adaptation, topic_features, fast, settings.dropout or 0.0
+    )
+    if fast:  # starting as the unigram model, it is self-normalised from the first step
+        network.output_table.bias.assign(np.log((counts + 0.5) / (counts + 0.5).sum()))
+    return network
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A compiled trainer, with its batches and its schedule."""
+
+    trainer: Trainer
+    layout: Layout
+    learning_rates: list[tuple[keras.optimizers.Optimizer, float]]
+    anneals: bool  # whether the rates fall to 0 by the end of training
+
+    def set_rates(self, progress: float, scale: float) -> None:
+        """`progress` runs from 0 to 1 over the whole of training."""
+        for optimizer, rate in self.learning_rates:
+            optimizer.learning_rate = rate * scale * (min(1.0, 1.5 * (1 - progress)) if self.anneals else 1.0)
+
+
+def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints) -> Recipe:
+    lanes = settings.batch_size or Layout.lanes
+    if settings.recipe == "paper":
+        optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=0.0, global_clipnorm=5.0)
+        trainer, layout, parts = Trainer(network, lanes), Layout(lanes), [optimizer]
+    else:
+        parts = rows, dense = [RowAdagrad(0.1), keras.optimizers.Adam(0.003, beta_2=0.99)]
+        # A weight with a row for each word has a sparse gradient.
+        optimizer = keras.optimizers.MultiOptimizer(lambda weight: rows if weight.shape[0] == len(counts) else dense)
+        trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1)
+        layout = Layout(lanes, restart_rate=1 / 40, resegment_rate=0.05)
+    trainer.compile(optimizer, jit_compile=False)
+    optimizer.build(network.trainable_variables)
+    rates = [(part, float(part.learning_rate)) for part in parts]
+    return Recipe(trainer, layout, rates, anneals=settings.recipe == "fast")
