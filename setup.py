@@ -38,6 +38,7 @@ setup(
         "train": ["tensorflow>=2.22", "keras>=3.16", "scikit-learn>=1.9", "tf2onnx>=1.17", "onnx>=1.17"],
         "dev": ["pytest", "ruff", "mypy", "types-tqdm"],
     },
+    scripts=sorted(f"rescore/{path.name}" for path in Path(__file__).with_name("rescore").glob("*.sh")),
     entry_points={
         "console_scripts": [
             "lmadapt = keras_lmadapt.cli:main",

@@ -6,9 +6,9 @@ import pytest
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.lattices.expansion import expand, log_linear
 from lmadapt_rescore.lattices.lattice import Lattice
+from lmadapt_rescore.lattices.limits import Pruning
 from lmadapt_rescore.lattices.models import NeuralArcs
 from lmadapt_rescore.lattices.old_lm import OldLm
-from lmadapt_rescore.lattices.pruning import Pruning
 from lmadapt_rescore.ngram.reading import read_ngram
 from lmadapt_rescore.symbols import SymbolTable
 from lmadapt_rescore.vocabulary import SKIPPED

@@ -2,15 +2,23 @@
 
 from argparse import Namespace
 from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
 
 from lmadapt_rescore.command import note
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.formats.data_directory import Recordings
+from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
+from lmadapt_rescore.formats.kaldi_nbest import archive_folders
+from lmadapt_rescore.formats.lattice_input import LatticeInput, holds_lattices
 from lmadapt_rescore.formats.nbest_input import read_nbest
 from lmadapt_rescore.formats.nemo import read_manifest
+from lmadapt_rescore.lattices.collection import DrawnLists
+from lmadapt_rescore.lattices.old_lm import OldLm
 from lmadapt_rescore.metrics import References
 from lmadapt_rescore.nbest.collection import NBestLists
+from lmadapt_rescore.ngram.reading import read_ngram
 from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.symbols import SymbolTable
 from lmadapt_rescore.text import read_word_list
 from lmadapt_rescore.tuning.weights import Weights
 
@@ -23,11 +31,52 @@ def load_ignored(arguments: Namespace) -> list[str]:
     return read_word_list(arguments.ignore_words) if arguments.ignore_words else []
 
 
-def load_lists(arguments: Namespace) -> NBestLists:
-    return read_nbest(arguments.input, arguments.manifest, arguments.beam_size)
+def load_lattice_input(arguments: Namespace) -> LatticeInput:
+    """An LM weight that the lattices state also becomes the default of `--lm-weight`."""
+    source = LatticeInput(arguments.input, arguments.words)
+    if not getattr(arguments, "weights", None):
+        arguments.lm_weight = getattr(arguments, "lm_weight", None) or source.lm_weight
+    return source
+
+
+def load_old_lm(arguments: Namespace, source: LatticeInput) -> OldLm:
+    if not arguments.old_lm:
+        if not source.is_slf:
+            raise InputError(
+                "has the first pass's LM in its costs; give that G.fst, G.carpa or ARPA file as --old-lm", source.name
+            )
+        return OldLm(None)
+    backoff = arguments.old_lm_backoff or (
+        "failure" if ".carpa" in arguments.old_lm.suffixes else arguments.usual_backoff
+    )
+    # Without --words, the ids of SLF's words are our own, and would be nonsense in a G.fst.
+    return OldLm(read_ngram(arguments.old_lm, source.symbols, backoff, None if arguments.words else SymbolTable()))
+
+
+def reads_lattices(arguments: Namespace) -> bool:
+    """Kaldi's n-best scripts leave both lists and lattices in a folder. The lists are meant, unless options say not."""
+    asked = arguments.words or arguments.old_lm
+    return bool(asked or (holds_lattices(arguments.input) and not archive_folders(Path(arguments.input))))
+
+
+def load_lists(arguments: Namespace, keep_paths: bool = False) -> NBestLists:
+    if not reads_lattices(arguments):
+        return read_nbest(arguments.input, arguments.manifest, arguments.beam_size)
+    source = load_lattice_input(arguments)
+    weights = load_weights(arguments) if "weights" in arguments else Weights.default(lm_weight=arguments.lm_weight)
+    return DrawnLists(source, load_old_lm(arguments, source), weights, arguments.n, keep_paths)
 
 
 def load_recordings(arguments: Namespace) -> Recordings:
+    recordings = _load_placements(arguments)
+    if not arguments.context_text:
+        return recordings
+    if not recordings.source:
+        raise InputError("--context-text needs --segments or --utt2spk as well")
+    return replace(recordings, context_text=read_transcripts(arguments.context_text))
+
+
+def _load_placements(arguments: Namespace) -> Recordings:
     if arguments.segments:
         return Recordings.from_segments(arguments.segments, arguments.reco2file_and_channel)
     if arguments.reco2file_and_channel:

@@ -17,20 +17,32 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="EXPORTED", help="the folder that lmadapt-export wrote")
     options.add_list_input(parser)
     options.add_rescoring_options(parser)
+    options.add_lattice_output(parser, "for the rescored hypotheses when INPUT is lattices").add_argument(
+        "--write-archives", action="store_true", help="also write to DIR what Kaldi's scripts keep in archives.JOB"
+    )
 
 
 def run(arguments: Namespace) -> None:
-    from lmadapt_rescore.cli import loading, reporting
-    from lmadapt_rescore.formats.kaldi_nbest import write_costs
+    from lmadapt_rescore.cli import lattice_output, loading, reporting
+    from lmadapt_rescore.errors import InputError
+    from lmadapt_rescore.formats.kaldi_nbest import ARCHIVE_FILES, write_archives, write_costs
+    from lmadapt_rescore.lattices.collection import DrawnLists
     from lmadapt_rescore.nbest.decisions import choose
     from lmadapt_rescore.nbest.rescoring import rescore_lists
     from lmadapt_rescore.outputs import output_folder
 
-    files = [*reporting.report_files(arguments), "lmwt.rnn", "costs"]
+    files = [*reporting.report_files(arguments), "lmwt.rnn", "costs", *ARCHIVE_FILES * arguments.write_archives]
+    keep_paths = bool(arguments.write_lattices or arguments.write_archives)
+    if keep_paths:
+        if not loading.reads_lattices(arguments):
+            raise InputError("is not lattices, which --write-lattices and --write-archives need", arguments.input)
+        source = loading.load_lattice_input(arguments)
+        lattice_output.check_destination(arguments, [*reporting.input_paths(arguments), *source.files])
+        files += lattice_output.files(arguments, source) if arguments.write_lattices else []
     with output_folder(arguments.out, reporting.OUTPUT_KIND, files, reporting.input_paths(arguments)) as folder:
         model, ignored = loading.load_model(arguments), loading.load_ignored(arguments)
         recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
-        lists = loading.load_lists(arguments)
+        lists = loading.load_lists(arguments, keep_paths)
         weights = loading.load_weights(arguments, lists.end_to_end)
         if references:
             references.missing_from(lists.keys)  # refuses another set's before the work is done
@@ -46,4 +58,12 @@ def run(arguments: Namespace) -> None:
             stages["oracle"] = {key: lists.symbols.decode(words) for key, words in oracle.items()}
         empty = [key for key, size in zip(lists.keys, lists.sizes, strict=True) if not size]
         details = {"hypotheses": int(lists.sizes.sum()), "unknown_word_rate": rescored.unknown_rate}
+        if isinstance(lists, DrawnLists):
+            details |= lattice_output.old_lm_details(lists.old_lm)
+            graph_costs = list(map(weights.graph_costs, lists, rescored.neural_costs)) if keep_paths else []
+            if arguments.write_archives:
+                write_archives(folder, lists, lists.alignments(arguments.drop_alignments))
+                write_costs(folder / f"lmwt.interp.{weights.nn_weight:g}", zip(lists, graph_costs, strict=True))
+            if arguments.write_lattices:
+                lattice_output.write(folder, arguments, lists.lattice_source, lists.with_graph_costs(graph_costs))
         reporting.write_report(folder, arguments, model, weights, stages, references, empty, details)

@@ -1,9 +1,11 @@
 """Options that several commands take. Nothing heavy is imported here, so that `--help` is quick."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, _ActionsContainer
 from pathlib import Path
 
 from lmadapt_rescore.command import number
+
+LATTICE_INPUTS = "a decode directory, a Kaldi archive or ark:/scp: specifier, or an SLF file or a folder of them"
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -42,6 +44,12 @@ def add_context_options(parser: ArgumentParser) -> None:
         default="first-pass",
         help="which text of the earlier utterances the model reads (default: first-pass)",
     )
+    group.add_argument(
+        "--context-text",
+        type=Path,
+        metavar="F",
+        help="`key words…` of the recordings' utterances that are not in INPUT",
+    )
 
 
 def add_mode_option(parser: ArgumentParser) -> None:
@@ -72,9 +80,44 @@ def add_rescoring_options(parser: ArgumentParser) -> None:
 
 
 def add_list_input(parser: ArgumentParser) -> None:
-    parser.add_argument("input", metavar="INPUT", help="Kaldi n-best archives, an ESPnet folder, or NeMo's beams")
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        help=f"Kaldi n-best archives, an ESPnet folder, NeMo's beams, or lattices: {LATTICE_INPUTS}",
+    )
+    add_lattice_options(parser, "epsilon").add_argument(
+        "--n", type=number(int, 1, 100_000), default=100, help="hypotheses to draw from each (default: %(default)s)"
+    )
     group = parser.add_argument_group("NeMo beams")
     group.add_argument(
         "--manifest", type=Path, metavar="F", help="gives the keys, and the references unless --ref does"
     )
     group.add_argument("--beam-size", type=number(int, 1), metavar="N", help="rows for each utterance")
+
+
+def add_words_option(parser: _ActionsContainer) -> None:
+    parser.add_argument("--words", type=Path, metavar="WORDS", help="the decoding graph's words.txt")
+
+
+def add_lattice_options(parser: ArgumentParser, backoff: str) -> _ActionsContainer:
+    group = parser.add_argument_group("reading lattices")
+    add_words_option(group)
+    group.add_argument(
+        "--old-lm", type=Path, metavar="LM", help="the first pass's G.fst, G.carpa or ARPA file; for SLF, by default l="
+    )
+    group.add_argument(
+        "--old-lm-backoff",
+        choices=("epsilon", "failure"),
+        help="back off wherever that is cheaper, as a decoder does, or only where an n-gram is absent"
+        f" (default: {backoff}{', but failure for G.carpa' * (backoff != 'failure')})",
+    )
+    parser.set_defaults(usual_backoff=backoff)
+    return group
+
+
+def add_lattice_output(parser: ArgumentParser, when: str) -> _ActionsContainer:
+    group = parser.add_argument_group("writing lattices")
+    group.add_argument("--write-lattices", metavar="DEST", help=f"a file or a specifier such as ark,t:-, {when}")
+    group.add_argument("--drop-alignments", action="store_true", help="leave out the transition ids")
+    group.add_argument("--non-compact", action="store_true", help="write Kaldi's Lattice kind, not CompactLattice")
+    return group

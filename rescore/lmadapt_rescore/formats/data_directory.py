@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -62,6 +62,7 @@ class Recordings:
 
     placements: Mapping[str, Placement]
     source: Path | None = None
+    context_text: Transcripts = field(default_factory=dict)  # of utterances that are rescored elsewhere
 
     @classmethod
     def from_segments(cls, path: Path, reco2file_and_channel: Path | None = None) -> Self:

@@ -1,18 +1,21 @@
 """The text archives that Kaldi's n-best scripts leave in `archives.JOB`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats
+from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.formats.hypothesis_lines import encode_sentences, find_file, group_into_lists, read_keyed_sentences
+from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.symbols import SymbolTable
 from lmadapt_rescore.text import parse_number, read_blocks, split_words
 
+ARCHIVE_FILES = ("ali", "words", "words_text", "acwt", "lmwt.withlm", "lmwt.nolm", "lmwt.lmonly", "lmwt.interp.*")
 _SAME_RUN = "all the files of a folder must come from one run"
 
 
@@ -112,3 +115,24 @@ def write_costs(path: Path, scored: Iterable[tuple[NBestList, Floats]]) -> None:
         for hypotheses, costs in scored:
             pairs = zip(hypotheses.ranks.tolist(), costs.tolist(), strict=True)
             stream.write("".join([f"{hypotheses.key}-{rank} {cost:.5f}\n" for rank, cost in pairs]))
+
+
+def write_archives(folder: Path, lists: NBestLists, alignments: Iterable[list[Ints]]) -> None:
+    """The `ARCHIVE_FILES` that describe the first pass. `alignments` has each hypothesis's transition ids."""
+
+    def write_ids(name: str, rows: Iterable[list[Ints]], spell: Callable[[int], str]) -> None:
+        with (folder / name).open("w", encoding="utf-8") as stream:
+            for one, own in zip(lists, rows, strict=True):
+                for rank, ids in zip(one.ranks.tolist(), own, strict=True):
+                    stream.write(" ".join([f"{one.key}-{rank}", *map(spell, ids.tolist())]) + "\n")
+
+    def sentences(one: NBestList) -> list[Ints]:
+        return np.split(one.words, np.cumsum(one.lengths))[:-1]
+
+    write_ids("ali", alignments, cache(str))
+    write_ids("words", map(sentences, lists), cache(str))
+    write_ids("words_text", map(sentences, lists), lists.symbols.words.__getitem__)
+    write_costs(folder / "acwt", ((one, one.acoustic) for one in lists))
+    write_costs(folder / "lmwt.withlm", ((one, one.graph) for one in lists))
+    write_costs(folder / "lmwt.lmonly", ((one, one.old_lm) for one in lists))
+    write_costs(folder / "lmwt.nolm", ((one, one.graph - one.old_lm) for one in lists))

@@ -134,15 +134,22 @@ def format_entry(lattice: Lattice, text: bool = False, compact: bool = True) -> 
     return b"%b %b" % (lattice.key.encode(), body)
 
 
-@contextmanager
-def archive_writer(destination: str, compact: bool = True) -> Iterator[Callable[[Lattice], None]]:
-    """Yield a function that writes a lattice to a path, or to a specifier such as `ark,t:-` or `ark,scp:A,B`."""
-    flags, target = parse_specifier(destination) or Specifier(["ark"], str(Path(destination).absolute()))
-    archive_name, _, script_name = target.partition(",") if "scp" in flags else (target, "", "")
-    seekable = not (archive_name == "-" or archive_name.startswith("|") or archive_name.lower().endswith(".gz"))
-    if "ark" not in flags or not archive_name or ("scp" in flags and not (script_name and seekable)):
+def parse_destination(destination: str | Path) -> tuple[bool, str, str]:
+    """Whether it asks for text, where the archive goes, and where its scp file goes, if anywhere."""
+    specifier = parse_specifier(destination) if isinstance(destination, str) else None
+    flags, target = specifier or Specifier(["ark"], "-" if destination == "-" else str(Path(destination).absolute()))
+    archive, _, script = target.partition(",") if "scp" in flags else (target, "", "")
+    seekable = not (archive == "-" or archive.startswith("|") or archive.lower().endswith(".gz"))
+    if "ark" not in flags or not archive or ("scp" in flags and not (script and seekable)):
         remedy = "give ark:FILE, ark,t:FILE, 'ark:|COMMAND' or, uncompressed, ark,scp:FILE,FILE"
-        raise InputError(f"cannot write lattices to {quoted(destination)}; {remedy}")
+        raise InputError(f"cannot write lattices to {quoted(str(destination))}; {remedy}")
+    return "t" in flags, archive, script
+
+
+@contextmanager
+def archive_writer(destination: str | Path, compact: bool = True) -> Iterator[Callable[[Lattice], None]]:
+    """Yield a function that writes a lattice to a path, or to a specifier such as `ark,t:-` or `ark,scp:A,B`."""
+    text, archive_name, script_name = parse_destination(destination)
     with ExitStack() as stack:
         script = stack.enter_context(open_sink(script_name)) if script_name else None
         archive = stack.enter_context(open_sink(archive_name))
@@ -151,6 +158,6 @@ def archive_writer(destination: str, compact: bool = True) -> Iterator[Callable[
             if script:
                 offset = archive.tell() + len(lattice.key.encode()) + 1
                 script.write(f"{lattice.key} {archive_name}:{offset}\n".encode())
-            archive.write(format_entry(lattice, "t" in flags, compact))
+            archive.write(format_entry(lattice, text, compact))
 
         yield write

@@ -16,7 +16,7 @@ from lmadapt_rescore.text import open_binary, read_word_list
 
 _JOB_ARCHIVE = re.compile(r"lat\.([1-9][0-9]*)(\.gz)?")
 _SLF_NAME = re.compile(r"[^.].*\.(slf|lat)(\.gz)?", re.IGNORECASE)
-_SLF_OPENING = re.compile(rb"(\xef\xbb\xbf)?(\s*+#.*+)*+\s*+[A-Za-z]+=")
+_SLF_OPENING = re.compile(rb"(\xef\xbb\xbf)?(\s*+#[^\r\n]*+)*+\s*+[A-Za-z]+=")
 
 
 class LatticeInput:
@@ -35,7 +35,7 @@ class LatticeInput:
         if not words and not self.is_slf:
             raise InputError("Kaldi lattices hold word ids; give the decoding graph's words.txt as --words", source)
         self.symbols = SymbolTable.read(words) if words else SymbolTable()
-        self.lm_weight: float | None = None  # the first pass's, once a file has stated it
+        self.lm_weight = read_slf(self.files[0], self.symbols).lm_weight if self.is_slf else None  # the first pass's
         self.jobs: list[int] = []  # the archive of each lattice read so far, from 1
 
     @property
@@ -55,10 +55,7 @@ class LatticeInput:
             raise InputError("holds no lattices; check the decoding's logs", self.name)
 
     def _read_slf(self) -> Iterator[tuple[int, str | Path, Lattice]]:
-        for path in self.files:
-            lattice, lm_weight = read_slf(path, self.symbols)
-            self.lm_weight = self.lm_weight or lm_weight
-            yield 1, path, lattice
+        return ((1, path, read_slf(path, self.symbols).lattice) for path in self.files)
 
     def _read_archives(self) -> Iterator[tuple[int, str | Path, Lattice]]:
         listed = np.array([*map(bool, self.symbols.words), False])
@@ -76,8 +73,12 @@ class LatticeInput:
 
 
 def holds_lattices(source: str | Path) -> bool:
-    """Whether a folder or specifier is one that `LatticeInput` reads."""
-    return bool(parse_specifier(str(source)) or (Path(source).is_dir() and _lattice_files(Path(source))))
+    """Whether its name, or those of the files in it, show it to be lattices."""
+    path = Path(source)
+    if parse_specifier(str(source)):
+        return True
+    names = [file.name for file in path.iterdir()] if path.is_dir() else [path.name]
+    return any(_JOB_ARCHIVE.fullmatch(name) or _SLF_NAME.fullmatch(name) for name in names)
 
 
 def _lattice_files(path: Path) -> list[Path]:

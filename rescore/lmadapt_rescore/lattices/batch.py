@@ -12,8 +12,8 @@ from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.lattices.lattice import MAX_DEPTH, Lattice
 from lmadapt_rescore.symbols import EPSILON
 
-_BATCH_ARCS = 400_000
-_BATCH_ALIGNMENTS = 24_000_000
+_BATCH_ARCS = 100_000  # larger batches lose more to fresh memory than they save in calls
+_ALIGNMENTS_PER_ARC = 64
 _BATCH_LATTICES = 2_000
 
 
@@ -131,16 +131,17 @@ class LatticeBatch:
         return InputError(f"the lattice of {quoted(self.lattices[self.state_owners[state]].key)} {fault}")
 
 
-def batches(lattices: Iterable[Lattice], max_arcs: int = _BATCH_ARCS) -> Iterator[LatticeBatch]:
+def batches(
+    lattices: Iterable[Lattice], max_arcs: int = _BATCH_ARCS, max_lattices: int = _BATCH_LATTICES
+) -> Iterator[LatticeBatch]:
     """Consecutive lattices in batches of bounded memory."""
     held: list[Lattice] = []
-    arcs = alignments = 0
+    size = 0
     for lattice in lattices:
         held.append(lattice)
-        arcs += max(len(lattice), lattice.states)
-        alignments += len(lattice.alignments)
-        if arcs >= max_arcs or alignments >= _BATCH_ALIGNMENTS or len(held) >= _BATCH_LATTICES:
+        size += max(len(lattice), lattice.states, len(lattice.alignments) // _ALIGNMENTS_PER_ARC)
+        if size >= max_arcs or len(held) >= max_lattices:
             yield LatticeBatch(held)
-            held, arcs, alignments = [], 0, 0
+            held, size = [], 0
     if held:
         yield LatticeBatch(held)

@@ -27,6 +27,17 @@ class Paths:
         words = self.batch.words[self.arcs]
         return words[words != EPSILON], row_sums(words != EPSILON, self.lengths)
 
+    def lattice_words(self) -> list[Ints]:
+        """The words of each lattice's one path, or none."""
+        words, lengths = self.words()
+        return np.split(words, offsets_of(row_sums(lengths, self.counts))[1:-1])
+
+    def take(self, paths: Ints) -> "Paths":
+        """Those with these numbers, which must ascend."""
+        owners = np.repeat(np.arange(len(self.batch)), self.counts)[paths]
+        arcs = self.arcs[ranges(offsets_of(self.lengths)[paths], self.lengths[paths])]
+        return Paths(self.batch, np.bincount(owners, minlength=len(self.batch)), self.lengths[paths], arcs)
+
     def sums(self, arc_values: Floats) -> Floats:
         return row_sums(arc_values[self.arcs], self.lengths)
 

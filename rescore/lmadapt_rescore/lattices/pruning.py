@@ -1,6 +1,4 @@
-"""How much of a lattice is rescored."""
-
-from dataclasses import dataclass
+"""Dropping the arcs that no good path uses."""
 
 import numpy as np
 
@@ -9,17 +7,6 @@ from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.lattices.lattice import Lattice
 
 _ROUNDING = 1e-6
-
-
-@dataclass(frozen=True)
-class Pruning:
-    """Beams are in units of graph cost."""
-
-    first_pass_beam: float = 8.0  # on the input's own costs, before any model runs
-    beam: float = 4.0
-    max_ngram_order: int = 4  # paths merge when their last `order − 1` words agree; 0: when all do
-    max_active: int = 200  # new arcs of one lattice at one level
-    max_arcs: int | None = None  # of one new lattice
 
 
 def pruned(batch: LatticeBatch, costs: Floats, beam: float) -> list[Lattice]:

@@ -11,14 +11,12 @@ from lmadapt_rescore.formats.data_directory import Recordings, Transcripts
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.lists import NBestList
-from lmadapt_rescore.scoring.context import ContextReader, first_pass_starts
 from lmadapt_rescore.scoring.coverage import match_words
 from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.scoring.rounds import rounds
 from lmadapt_rescore.scoring.scorer import States
 from lmadapt_rescore.scoring.trie import token_costs
 from lmadapt_rescore.tuning.weights import Weights
-
-CONTEXTS = ("first-pass", "rescored", "none")
 
 
 def list_token_costs(
@@ -78,30 +76,15 @@ def rescore_lists(
         ignored: words that are neither scored nor context.
         mbr: whether to choose by minimum Bayes risk instead of by lowest cost.
     """
-    if context not in CONTEXTS:
-        raise ValueError(f"`context` must be one of {CONTEXTS}, not {context!r}")
     weights = weights or Weights.default(lists.end_to_end)
-    groups = recordings.group(lists.keys) if recordings and recordings.source and context != "none" else []
     first_pass = [choose(hypotheses, weights.first_pass_costs(hypotheses)) for hypotheses in lists]
     coverage = match_words(model.vocabulary, lists.symbols, first_pass, lists.source, ignored)
     model_ids, best = coverage.model_ids, list(first_pass)
     neural_costs: list[Floats] = [np.zeros(0)] * len(lists)
 
-    def rounds() -> Iterator[tuple[Ints, States]]:
-        """Utterances that can be scored together, and their starts."""
-        if context != "rescored" or not groups:
-            yield np.arange(len(lists)), first_pass_starts(model.scorer, groups, [model_ids[one] for one in first_pass])
-            return
-        reader = ContextReader(model.scorer, len(groups))
-        yield np.array([group[0] for group in groups]), reader.begin()
-        going = list(range(len(groups)))
-        for turn in range(1, max(map(len, groups))):
-            going = [row for row in going if len(groups[row]) > turn]
-            starts = reader.read(np.array(going), [[model_ids[best[groups[row][turn - 1]]]] for row in going])
-            yield np.array([groups[row][turn] for row in going]), starts
-
+    schedule = rounds(model, lists.keys, lambda index: model_ids[best[index]], recordings, context, ignored)
     with progress("scoring", len(lists), "utterances") as advance:
-        for utterances, starts in rounds():
+        for utterances, starts in schedule:
             for index, hypotheses, costs in list_token_costs(model, lists, model_ids, utterances, starts):
                 neural_costs[index] = row_sums(costs, hypotheses.lengths + 1)
                 best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
