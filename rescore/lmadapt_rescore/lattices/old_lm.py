@@ -30,27 +30,27 @@ class OldLm:
     """With no `model`, the graph costs are the LM's alone, as SLF's `l=` scores are."""
 
     def __init__(self, model: NgramModel | None) -> None:
-        self._model = model
+        self.model = model
         self.keys_with_unknown_words: list[str] = []  # of the lattices checked so far
 
     def arc_model(self, batch: LatticeBatch) -> ArcModel:
-        return _OldLmArcs(batch, self._model) if self._model else ArcModel(batch)
+        return _OldLmArcs(batch, self.model) if self.model else ArcModel(batch)
 
     def path_costs(self, paths: Paths) -> Floats:
-        if not self._model:
+        if not self.model:
             return paths.sums(paths.batch.graph)
         words, lengths = paths.words()
-        return row_sums(_removable(self._model.token_costs(words, lengths)), lengths + 1)
+        return row_sums(_removable(self.model.token_costs(words, lengths)), lengths + 1)
 
     def check(self, best: Paths) -> None:
         """Refuse an LM that plainly did not make the lattices whose best paths these are."""
-        if not self._model:
+        if not self.model:
             return
         batch = best.batch
-        owners = np.unique(batch.state_owners[batch.sources[~self._model.knows(batch.words)]])
+        owners = np.unique(batch.state_owners[batch.sources[~self.model.knows(batch.words)]])
         self.keys_with_unknown_words += [batch.lattices[owner].key for owner in owners]
         words, lengths = best.words()
-        unknown = row_sums(~self._model.knows(words), lengths)
+        unknown = row_sums(~self.model.knows(words), lengths)
         excess = self.path_costs(best) - best.sums(batch.graph)
         tokens = len(words) + len(lengths)
         if unknown.sum() >= max(_MAX_UNKNOWN_RATE * len(words), _MIN_UNKNOWN_WORDS):
@@ -61,4 +61,4 @@ class OldLm:
             return
         key = batch.lattices[np.flatnonzero(best.counts)[worst]].key
         message = f"is not the LM that made these lattices: {fault}, as in {quoted(key)}"
-        raise InputError(f"{message}; give the decoding graph's LM and words.txt", self._model.path)
+        raise InputError(f"{message}; give the decoding graph's LM and words.txt", self.model.path)
