@@ -1,7 +1,15 @@
+import gzip
+import os
 import shutil
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+
+from lmadapt_rescore.cli import main as rescore_main
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -17,3 +25,65 @@ def shared_data():
 def kaldi():
     if not shutil.which("lattice-best-path"):
         pytest.skip("needs Kaldi's programs on PATH")
+
+
+@pytest.fixture(scope="session")
+def sotu():
+    """The demo's text and n-best lists."""
+    return Path(__file__).parents[1] / "examples" / "sotu"
+
+
+@pytest.fixture(scope="session")
+def trained_model(sotu, tmp_path_factory):
+    """The folder of a small model of the default kind, which is just good enough to lower the WER."""
+    from keras_lmadapt import Corpus, Settings, fit
+
+    folder = tmp_path_factory.mktemp("model")
+    with gzip.open(sotu / "train.txt.gz", "rt") as text:
+        (folder / "train.txt").write_text("".join(islice(text, 55_000, None)))
+    train = Corpus.read(folder / "train.txt")
+    valid = Corpus.read(sotu / "valid.txt.gz", train.vocabulary)
+    fit(train, valid, folder / "trained", Settings(hidden=48, topics=8, factors=4, window=60, epochs=2, dropout=0.0))
+    return folder / "trained"
+
+
+@pytest.fixture(scope="session")
+def exported_model(trained_model):
+    """The folder of `trained_model`, exported."""
+    from keras_lmadapt import TrainedModel
+    from lmadapt_export.exporting import export
+
+    export(TrainedModel.load(trained_model), trained_model.with_name("exported"))
+    return trained_model.with_name("exported")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *mentions):
+        """Whether the command failed with one line that has each of `mentions`, and printed no result."""
+        one_line = self.err.count("\n") == 1 and all(str(mention) in self.err for mention in mentions)
+        return self.status != 0 and one_line and not self.out
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command's `main` in this process."""
+
+    def run(main, *arguments):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def rescore(command):
+    """Runs `lmadapt-rescore`."""
+    return lambda *arguments: command(rescore_main, *arguments)
