@@ -21,3 +21,15 @@ def lang(kaldi, tmp_path_factory):
     symbols = [f"--{name}-symbol={ids[word]}" for name, word in [("bos", "<s>"), ("eos", "</s>"), ("unk", "<unk>")]]
     run_kaldi("arpa-to-const-arpa", *symbols, folder / "lm.int", folder / "G.carpa")
     return folder
+
+
+@pytest.fixture
+def rescore(rescore):
+    """The suite's `rescore`, made to insist on success or, with `refused`, on a one-line refusal."""
+
+    def run(*arguments, refused=False):
+        outcome = rescore(*arguments)
+        assert outcome.refused() if refused else outcome.status == 0, outcome.err
+        return outcome
+
+    return run

@@ -112,6 +112,10 @@ class TableScorer:
         return cost
 
 
+def table(path):
+    return {key: fields for key, *fields in map(str.split, Path(path).read_text().splitlines())}
+
+
 def run_kaldi(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

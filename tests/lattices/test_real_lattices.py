@@ -2,7 +2,6 @@
 
 import gzip
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from lmadapt_rescore.lattices.batch import LatticeBatch, batches
 from lmadapt_rescore.lattices.old_lm import OldLm
 from lmadapt_rescore.lattices.paths import best_paths, nbest_paths
 from lmadapt_rescore.ngram.reading import read_ngram
-from tests.lattices.support import SOTU, run_kaldi
+from tests.lattices.support import SOTU, run_kaldi, table
 
 USERS = ["filipino-weather", "thai-lotus", "punjabi-digits"]
 
@@ -33,10 +32,6 @@ def copy(source, path):
 def assert_equivalent(one, other, count):
     log = run_kaldi("lattice-equivalent", "--num-paths=3", one, other).stderr
     assert f"Done {count} lattices, {count} were equivalent" in log.splitlines()[-1]
-
-
-def table(path):
-    return {key: fields for key, *fields in map(str.split, Path(path).read_text().splitlines())}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+export PATH=$PWD/utils:$PATH
