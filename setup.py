@@ -32,10 +32,12 @@ setup(
         f"onnxruntime>=1.22; {LACKS_GPU_WHEEL}",
         "kaldialign>=0.12",
         "rapidfuzz>=3",
+        "scipy>=1.13",
         "tqdm>=4.66",
     ],
     extras_require={
         "train": ["tensorflow>=2.22", "keras>=3.16", "scikit-learn>=1.9", "tf2onnx>=1.17", "onnx>=1.17"],
+        "plot": ["matplotlib>=3.8"],
         "dev": ["pytest", "ruff", "mypy", "types-tqdm"],
     },
     scripts=sorted(f"rescore/{path.name}" for path in Path(__file__).with_name("rescore").glob("*.sh")),

@@ -1,7 +1,7 @@
 """Word error rates, and whether two of them really differ."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,9 @@ class References:
 
     def __contains__(self, key: str) -> bool:
         return key in self._words
+
+    def count_words(self, keys: Iterable[str]) -> int:
+        return sum(len(self._words.get(key, ())) for key in keys)
 
     def missing_from(self, keys: Collection[str]) -> list[str]:
         """The references that have none of these keys. If that leaves no word to score, the files do not match."""

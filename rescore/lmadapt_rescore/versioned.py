@@ -1,7 +1,7 @@
 """The JSON files that users store. Each names its format and that format's version."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
@@ -42,9 +42,15 @@ class StoredFormat:
         return content
 
     def read_as(self, record_type: type[Record], path: Path) -> Record:
-        """The file's content as a dataclass, whose fields it must match in name and in outermost type."""
+        """The file's content as a dataclass, whose fields it must match in name and in outermost type.
+
+        A field with a default may be absent, and is the caller's to check.
+        """
         content = self.read(path)
         for field in fields(record_type):  # type: ignore[arg-type]
+            if field.default is not MISSING:
+                content.setdefault(field.name, field.default)
+                continue
             kind = (int, float) if field.type is float else get_origin(field.type) or field.type
             if not isinstance(content.get(field.name), kind):  # type: ignore[arg-type]
                 raise InputError(f"is damaged (no valid {field.name}); `{self.made_by}` makes a new one", path)

@@ -16,7 +16,7 @@ from lmadapt_rescore.lattices.limits import Pruning
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="EXPORTED", help="the folder that lmadapt-export wrote")
+    parser.add_argument("model", type=Path, metavar="EXPORTED", help=options.NEW_LM)
     parser.add_argument("input", metavar="INPUT", help=options.LATTICE_INPUTS)
     options.add_lattice_options(parser, "failure")
     options.add_rescoring_options(parser)
@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dataclasses import asdict
 
-    from lmadapt_rescore.cli import lattice_output, loading, reporting
+    from lmadapt_rescore.cli import lattice_output, loading, reporting, tuning
     from lmadapt_rescore.formats.ctm import write_ctm
     from lmadapt_rescore.formats.slf import FRAME_SHIFT
     from lmadapt_rescore.lattices.collection import Lattices
@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> None:
     inputs = [*reporting.input_paths(arguments), *source.files]
     with output_folder(arguments.out, reporting.OUTPUT_KIND, files, inputs) as folder:
         lattice_output.check_destination(arguments, inputs)
-        model, ignored = loading.load_model(arguments), loading.load_ignored(arguments)
+        ignored = loading.load_ignored(arguments)
         recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
         weights = loading.load_weights(arguments)
         lattices = Lattices(source, loading.load_old_lm(arguments, source), weights, pruning)
@@ -74,8 +74,11 @@ def run(arguments: Namespace) -> None:
             references.missing_from(lattices.keys)  # refuses another set's before the work is done
         for index in range(len(lattices) * arguments.ctm):
             check_word_times(lattices[index])
+        lms = loading.load_lms(arguments, weights, lattices.symbols)
+        if arguments.weights == "auto":
+            weights = tuning.automatic_weights(arguments, lms, lattices, weights, recordings, ignored)
         rescored = rescore_lattices(
-            model, lattices, recordings, weights, pruning, arguments.context, ignored, arguments.mbr, arguments.ctm
+            lms, lattices, recordings, weights, pruning, arguments.context, ignored, arguments.mbr, arguments.ctm
         )
 
         lattice_output.write(folder, arguments, source, rescored)
@@ -89,4 +92,4 @@ def run(arguments: Namespace) -> None:
         }
         details = {"unknown_word_rate": rescored.unknown_rate, "pruning": asdict(pruning)}
         details |= lattice_output.old_lm_details(lattices.old_lm)
-        reporting.write_report(folder, arguments, model, weights, stages, references, lattices.empty, details)
+        reporting.write_report(folder, arguments, lms, weights, stages, references, lattices.empty, details)

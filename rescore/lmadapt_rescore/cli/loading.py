@@ -1,12 +1,12 @@
 """What the options of `options.py` name, read from disk."""
 
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lmadapt_rescore.command import note
-from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
 from lmadapt_rescore.formats.kaldi_nbest import archive_folders
 from lmadapt_rescore.formats.lattice_input import LatticeInput, holds_lattices
@@ -15,6 +15,8 @@ from lmadapt_rescore.formats.nemo import read_manifest
 from lmadapt_rescore.lattices.collection import DrawnLists
 from lmadapt_rescore.lattices.old_lm import OldLm
 from lmadapt_rescore.metrics import References
+from lmadapt_rescore.mixtures.ensemble import LanguageModel
+from lmadapt_rescore.mixtures.mixture import FIRST_PASS
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.ngram.reading import read_ngram
 from lmadapt_rescore.scoring.model import ExportedModel
@@ -27,6 +29,27 @@ def load_model(arguments: Namespace) -> ExportedModel:
     return ExportedModel(arguments.model, arguments.device, arguments.threads, arguments.normalize == "exact")
 
 
+def load_lm(arguments: Namespace, path: Path, symbols: SymbolTable) -> LanguageModel:
+    """An exported model's folder, or an n-gram's file. Kaldi's formats go by the words.txt beside them, or --words."""
+    if path.is_dir() or not path.exists():
+        return ExportedModel(path, arguments.device, arguments.threads, arguments.normalize == "exact")
+    beside = path.with_name("words.txt")
+    return read_ngram(path, symbols, words=beside if beside.exists() else arguments.words or beside)
+
+
+def load_lms(arguments: Namespace, weights: Weights, symbols: SymbolTable) -> list[LanguageModel]:
+    """Those of the weights' mixture. The command's own LM takes the place of the first, if it is none of them."""
+    paths = [Path(name) for name in weights.mixture.lms if name != FIRST_PASS] if weights.mixture else []
+    if arguments.model.resolve() not in map(Path.resolve, paths):
+        paths[:1] = [arguments.model]
+    for path in paths:
+        if path != arguments.model and not path.exists():
+            raise InputError(
+                f"mixes in {quoted(str(path), 200)}, which is not there; correct the path", arguments.weights
+            )
+    return [load_lm(arguments, path, symbols) for path in paths]
+
+
 def load_ignored(arguments: Namespace) -> list[str]:
     return read_word_list(arguments.ignore_words) if arguments.ignore_words else []
 
@@ -34,7 +57,7 @@ def load_ignored(arguments: Namespace) -> list[str]:
 def load_lattice_input(arguments: Namespace) -> LatticeInput:
     """An LM weight that the lattices state also becomes the default of `--lm-weight`."""
     source = LatticeInput(arguments.input, arguments.words)
-    if not getattr(arguments, "weights", None):
+    if getattr(arguments, "weights", None) in (None, "auto"):
         arguments.lm_weight = getattr(arguments, "lm_weight", None) or source.lm_weight
     return source
 
@@ -46,25 +69,30 @@ def load_old_lm(arguments: Namespace, source: LatticeInput) -> OldLm:
                 "has the first pass's LM in its costs; give that G.fst, G.carpa or ARPA file as --old-lm", source.name
             )
         return OldLm(None)
-    backoff = arguments.old_lm_backoff or (
-        "failure" if ".carpa" in arguments.old_lm.suffixes else arguments.usual_backoff
-    )
+    backoff = _old_lm_backoff(arguments)
     # Without --words, the ids of SLF's words are our own, and would be nonsense in a G.fst.
     return OldLm(read_ngram(arguments.old_lm, source.symbols, backoff, None if arguments.words else SymbolTable()))
 
 
+def _old_lm_backoff(arguments: Namespace) -> str:
+    return arguments.old_lm_backoff or ("failure" if ".carpa" in arguments.old_lm.suffixes else arguments.usual_backoff)
+
+
 def reads_lattices(arguments: Namespace) -> bool:
     """Kaldi's n-best scripts leave both lists and lattices in a folder. The lists are meant, unless options say not."""
-    asked = arguments.words or arguments.old_lm
-    return bool(asked or (holds_lattices(arguments.input) and not archive_folders(Path(arguments.input))))
+    asked, has_lists = bool(arguments.words or arguments.old_lm), bool(archive_folders(Path(arguments.input)))
+    return (asked or not has_lists) if holds_lattices(arguments.input) else (asked and not has_lists)
 
 
 def load_lists(arguments: Namespace, keep_paths: bool = False) -> NBestLists:
     if not reads_lattices(arguments):
-        return read_nbest(arguments.input, arguments.manifest, arguments.beam_size)
+        lists = read_nbest(arguments.input, arguments.manifest, arguments.beam_size)
+        if arguments.old_lm:
+            words = arguments.words or arguments.old_lm.with_name("words.txt")
+            lists.old_ngram = read_ngram(arguments.old_lm, lists.symbols, _old_lm_backoff(arguments), words)
+        return lists
     source = load_lattice_input(arguments)
-    weights = load_weights(arguments) if "weights" in arguments else Weights.default(lm_weight=arguments.lm_weight)
-    return DrawnLists(source, load_old_lm(arguments, source), weights, arguments.n, keep_paths)
+    return DrawnLists(source, load_old_lm(arguments, source), load_weights(arguments), arguments.n, keep_paths)
 
 
 def load_recordings(arguments: Namespace) -> Recordings:
@@ -84,8 +112,9 @@ def _load_placements(arguments: Namespace) -> Recordings:
     return Recordings.from_utt2spk(arguments.utt2spk) if arguments.utt2spk else Recordings({})
 
 
-def note_missing_context(arguments: Namespace) -> None:
-    if not arguments.segments and not arguments.utt2spk and arguments.context != "none":
+def note_missing_context(arguments: Namespace, lms: Sequence[LanguageModel]) -> None:
+    reads_context = arguments.context != "none" and any(isinstance(lm, ExportedModel) for lm in lms)
+    if reads_context and not arguments.segments and not arguments.utt2spk:
         note("Each utterance was scored alone. Give --segments or --utt2spk to adapt to each recording.")
 
 
@@ -99,7 +128,9 @@ def load_references(arguments: Namespace, ignored: Collection[str]) -> Reference
 
 def load_weights(arguments: Namespace, end_to_end: bool = False) -> Weights:
     given = (arguments.nn_weight, arguments.lm_weight, arguments.word_penalty)
-    if not arguments.weights:
+    if arguments.weights == "auto" and arguments.nn_weight is not None:
+        raise InputError("--weights auto finds the neural weight; drop --nn-weight")
+    if arguments.weights in (None, "auto"):
         return Weights.default(end_to_end, *given)
     if any(value is not None for value in given):
         raise InputError("give either --weights or --nn-weight, --lm-weight and --word-penalty, not both")

@@ -14,7 +14,7 @@ from lmadapt_rescore.cli import options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="EXPORTED", help="the folder that lmadapt-export wrote")
+    parser.add_argument("model", type=Path, metavar="EXPORTED", help=options.NEW_LM)
     options.add_list_input(parser)
     options.add_rescoring_options(parser)
     options.add_lattice_output(parser, "for the rescored hypotheses when INPUT is lattices").add_argument(
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from lmadapt_rescore.cli import lattice_output, loading, reporting
+    from lmadapt_rescore.cli import lattice_output, loading, reporting, tuning
     from lmadapt_rescore.errors import InputError
     from lmadapt_rescore.formats.kaldi_nbest import ARCHIVE_FILES, write_archives, write_costs
     from lmadapt_rescore.lattices.collection import DrawnLists
@@ -40,13 +40,16 @@ def run(arguments: Namespace) -> None:
         lattice_output.check_destination(arguments, [*reporting.input_paths(arguments), *source.files])
         files += lattice_output.files(arguments, source) if arguments.write_lattices else []
     with output_folder(arguments.out, reporting.OUTPUT_KIND, files, reporting.input_paths(arguments)) as folder:
-        model, ignored = loading.load_model(arguments), loading.load_ignored(arguments)
+        ignored = loading.load_ignored(arguments)
         recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
         lists = loading.load_lists(arguments, keep_paths)
         weights = loading.load_weights(arguments, lists.end_to_end)
         if references:
             references.missing_from(lists.keys)  # refuses another set's before the work is done
-        rescored = rescore_lists(model, lists, recordings, weights, arguments.context, ignored, arguments.mbr)
+        lms = loading.load_lms(arguments, weights, lists.symbols)
+        if arguments.weights == "auto":
+            weights = tuning.automatic_weights(arguments, lms, lists, weights, recordings, ignored)
+        rescored = rescore_lists(lms, lists, recordings, weights, arguments.context, ignored, arguments.mbr)
 
         write_costs(folder / "lmwt.rnn", zip(lists, rescored.neural_costs, strict=True))
         totals = ((one, weights.costs(one, neural)) for one, neural in zip(lists, rescored.neural_costs, strict=True))
@@ -66,4 +69,4 @@ def run(arguments: Namespace) -> None:
                 write_costs(folder / f"lmwt.interp.{weights.nn_weight:g}", zip(lists, graph_costs, strict=True))
             if arguments.write_lattices:
                 lattice_output.write(folder, arguments, lists.lattice_source, lists.with_graph_costs(graph_costs))
-        reporting.write_report(folder, arguments, model, weights, stages, references, empty, details)
+        reporting.write_report(folder, arguments, lms, weights, stages, references, empty, details)

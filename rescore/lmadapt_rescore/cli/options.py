@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lmadapt_rescore.command import number
 
+NEW_LM = "the folder that lmadapt-export wrote, or an n-gram: an ARPA file, a G.fst or a G.carpa"
 LATTICE_INPUTS = "a decode directory, a Kaldi archive or ark:/scp: specifier, or an SLF file or a folder of them"
 
 
@@ -71,7 +72,9 @@ def add_rescoring_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group(
         "weights", "cost = acoustic / LMWT + graph + W * (neural - old LM) + P * words; the defaults suit most systems"
     )
-    group.add_argument("--weights", metavar="WEIGHTS", help="a file from `tune`")
+    group.add_argument(
+        "--weights", metavar="WEIGHTS", help="a file from `tune`, or auto to tune W on INPUT without transcripts"
+    )
     group.add_argument("--nn-weight", type=number(float, 0), metavar="W")
     group.add_argument("--lm-weight", type=number(float, 1e-6), metavar="LMWT")
     group.add_argument("--word-penalty", type=number(float), metavar="P")

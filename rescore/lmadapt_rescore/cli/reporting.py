@@ -1,7 +1,7 @@
 """What `nbest` and `lattice` write and print when they are done."""
 
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from lmadapt_rescore.command import note
 from lmadapt_rescore.errors import quoted
 from lmadapt_rescore.formats.data_directory import Transcripts, write_transcripts, write_trn
 from lmadapt_rescore.metrics import References
+from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.outputs import write_json
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.tuning.weights import Weights
@@ -32,7 +33,7 @@ def input_paths(arguments: Namespace) -> list[Path]:
 def write_report(
     folder: Path,
     arguments: Namespace,
-    model: ExportedModel,
+    lms: Sequence[LanguageModel],
     weights: Weights,
     stages: dict[str, Transcripts],
     references: References | None,
@@ -49,15 +50,16 @@ def write_report(
     if arguments.trn:
         write_trn(folder / "hyp.trn", after)
     shares_context = arguments.segments or arguments.utt2spk
+    neural = [lm for lm in lms if isinstance(lm, ExportedModel)]
     report = {
         "utterances": len(after),
         "changed_utterances": sum(before[key] != words for key, words in after.items()),
         "empty_utterances": list(empty),
         **details,
         "context": arguments.context if shares_context else "none",
-        "normalize": "exact" if model.exact else "none",
+        "normalize": "exact" if all(model.exact for model in neural) else "none",
         "decision": "mbr" if arguments.mbr else "best",
-        "device": model.device,
+        "device": neural[0].device if neural else "cpu",
         "weights": asdict(weights),
     }
     errors = {}
@@ -67,7 +69,7 @@ def write_report(
         report["wer"] = {stage: counted.summary() for stage, counted in errors.items()}
     write_json(folder / "report.json", report)
 
-    note_missing_context(arguments)
+    note_missing_context(arguments, lms)
     if empty:
         note(f"{len(empty):,} utterances had no hypothesis, the first being {quoted(next(iter(empty)))}.")
     note(f"Rescoring changed {report['changed_utterances']:,} of {len(after):,} utterances; see {arguments.out}/text.")

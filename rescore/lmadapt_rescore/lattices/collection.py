@@ -31,6 +31,7 @@ class Lattices:
 
     def __init__(self, source: LatticeInput, old_lm: OldLm, weights: Weights, pruning: Pruning) -> None:
         self.source, self.old_lm, self.symbols = source, old_lm, source.symbols
+        self.old_ngram, self.end_to_end = old_lm.model, False  # as in `NBestLists`
         self.keys: list[str] = []
         self.first_pass: list[Ints] = []
         self.empty: list[str] = []  # the keys of those with no path
@@ -77,6 +78,7 @@ class DrawnLists(NBestLists):
                 yield from paths.nbest_lists(old_lm.path_costs(paths))
 
         super().__init__(lists(), source.symbols, source.name)
+        self.old_ngram = old_lm.model
 
     def alignments(self, dropped: bool = False) -> Iterator[list[Ints]]:
         """The transition ids of each hypothesis of each list."""

@@ -1,7 +1,8 @@
 """Rescoring lattices: each one's context, then its expansion, then the words to output."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,14 @@ from lmadapt_rescore.command import progress
 from lmadapt_rescore.formats.data_directory import Recordings
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.lattices.collection import Lattices
-from lmadapt_rescore.lattices.expansion import expand, log_linear
+from lmadapt_rescore.lattices.expansion import Expansion, expand, log_linear
 from lmadapt_rescore.lattices.lattice import Lattice
 from lmadapt_rescore.lattices.limits import Pruning
-from lmadapt_rescore.lattices.models import NeuralArcs
 from lmadapt_rescore.lattices.paths import Paths, best_paths, nbest_paths
 from lmadapt_rescore.lattices.timing import TimedWords, timed_words
+from lmadapt_rescore.mixtures.ensemble import Ensemble, LanguageModel
+from lmadapt_rescore.mixtures.mixer import Mixer
 from lmadapt_rescore.nbest.decisions import lowest_risk
-from lmadapt_rescore.scoring.coverage import match_words
-from lmadapt_rescore.scoring.model import ExportedModel
-from lmadapt_rescore.scoring.rounds import rounds
 from lmadapt_rescore.scoring.scorer import States, take_states
 from lmadapt_rescore.spool import Spool
 from lmadapt_rescore.tuning.weights import Weights
@@ -61,8 +60,39 @@ def choose_paths(batch: LatticeBatch, costs: Floats, mbr: bool = False) -> Paths
     return paths.take(np.array(chosen, int))
 
 
+class Part(NamedTuple):
+    indices: list[int]
+    lattices: list[Lattice]
+    starts: States
+
+
+def parts(lattices: Lattices, utterances: Ints, starts: States) -> Iterator[Part]:
+    """Lattices of like depth end together, so every level of their batch is a large product."""
+    order = np.argsort(-lattices.depths[utterances], kind="stable")
+    for span in spans(lattices.sizes[utterances][order].clip(_MIN_ARCS), _BATCH_ARCS):
+        indices = utterances[order[span]].tolist()
+        yield Part(indices, [lattices[index] for index in indices], take_states(starts, order[span]))
+
+
+def expander(
+    ensemble: Ensemble, lattices: Lattices, weights: Weights, pruning: Pruning
+) -> Callable[[list[Lattice], States], list[Expansion]]:
+    """A function that rescores some of the lattices, given the state that each begins in."""
+    if weights.mixture:
+        mix = Mixer(weights.mixture, ensemble, lattices.old_ngram).arc_mix(weights.nn_weight)
+    else:
+        mix = log_linear(weights.nn_weight, ensemble.model_ids[0])
+
+    def expand_all(members: list[Lattice], starts: States) -> list[Expansion]:
+        batch = LatticeBatch(members)
+        models = [lattices.old_lm.arc_model(batch), *ensemble.arc_models(batch, starts)]
+        return expand(batch, batch.costs(weights.lm_weight, weights.word_penalty), models, mix, pruning)
+
+    return expand_all
+
+
 def rescore_lattices(
-    model: ExportedModel,
+    model: LanguageModel | Sequence[LanguageModel],
     lattices: Lattices,
     recordings: Recordings | None,
     weights: Weights,
@@ -73,33 +103,21 @@ def rescore_lattices(
     timed: bool = False,
 ) -> RescoredLattices:
     """As `rescore_lists`. With `timed`, the chosen words also get times and confidences."""
-    coverage = match_words(model.vocabulary, lattices.symbols, lattices.first_pass, lattices.source.name, ignored)
-    model_ids = coverage.model_ids
-    mix = log_linear(weights.nn_weight, model_ids)
-    rescored = RescoredLattices(list(lattices.first_pass), coverage.unknown_rate)
+    ensemble = Ensemble(model, lattices.symbols, lattices.first_pass, lattices.source.name, ignored)
+    expand_all = expander(ensemble, lattices, weights, pruning)
+    rescored = RescoredLattices(list(lattices.first_pass), ensemble.unknown_rate)
 
-    def work(utterances: Ints, starts: States) -> Iterator[tuple[list[int], list[Lattice], States]]:
-        # Lattices of like depth end together, so every level of their batch is a large product.
-        order = np.argsort(-lattices.depths[utterances], kind="stable")
-        for span in spans(lattices.sizes[utterances][order].clip(_MIN_ARCS), _BATCH_ARCS):
-            indices = utterances[order[span]].tolist()
-            yield indices, [lattices[index] for index in indices], take_states(starts, order[span])
-
-    def rescore(item: tuple[list[int], list[Lattice], States]) -> list[tuple[int, Lattice, Ints, TimedWords | None]]:
-        indices, members, starts = item
-        batch = LatticeBatch(members)
-        models = [lattices.old_lm.arc_model(batch), NeuralArcs(batch, model.scorer, model_ids, starts)]
-        expansions = expand(batch, batch.costs(weights.lm_weight, weights.word_penalty), models, mix, pruning)
+    def rescore(part: Part) -> list[tuple[int, Lattice, Ints, TimedWords | None]]:
+        expansions = expand_all(part.lattices, part.starts)
         batch = LatticeBatch([expansion.lattice for expansion in expansions])
         costs = batch.costs(weights.lm_weight, weights.word_penalty)
         chosen = choose_paths(batch, costs, mbr)
         times = timed_words(chosen, costs) if timed else [None] * len(batch)
-        return list(zip(indices, batch.lattices, chosen.lattice_words(), times, strict=True))
+        return list(zip(part.indices, batch.lattices, chosen.lattice_words(), times, strict=True))
 
-    schedule = rounds(model, lattices.keys, lambda index: model_ids[rescored.best[index]], recordings, context, ignored)
     with progress("rescoring", len(lattices), "lattices") as advance:
-        for utterances, starts in schedule:
-            for results in model.map(rescore, work(utterances, starts)):
+        for utterances, starts in ensemble.rounds(lattices.keys, rescored.best, recordings, context):
+            for results in ensemble.map(rescore, parts(lattices, utterances, starts)):
                 for result in results:
                     rescored.add(*result)
                 advance(len(results))

@@ -9,6 +9,7 @@ import numpy as np
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.nbest.lists import MAX_HYPOTHESES, NBestList
+from lmadapt_rescore.ngram.model import NgramModel
 from lmadapt_rescore.spool import Spool
 from lmadapt_rescore.symbols import SymbolTable
 
@@ -34,6 +35,7 @@ class NBestLists:
         self, lists: Iterable[NBestList], symbols: SymbolTable, source: str | Path = "lists", end_to_end: bool = False
     ) -> None:
         self.symbols, self.source, self.end_to_end = symbols, source, end_to_end
+        self.old_ngram: NgramModel | None = None  # the first pass's LM, where it is at hand
         self._spool: Spool[NBestList] = Spool()
         entries: dict[str, _Entry] = {}
         with progress("reading", None, "hypotheses") as advance:

@@ -8,34 +8,32 @@ import numpy as np
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums, spans
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.formats.data_directory import Recordings, Transcripts
+from lmadapt_rescore.mixtures.ensemble import Ensemble, LanguageModel
+from lmadapt_rescore.mixtures.mixer import Mixer
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.lists import NBestList
-from lmadapt_rescore.scoring.coverage import match_words
-from lmadapt_rescore.scoring.model import ExportedModel
-from lmadapt_rescore.scoring.rounds import rounds
 from lmadapt_rescore.scoring.scorer import States
-from lmadapt_rescore.scoring.trie import token_costs
 from lmadapt_rescore.tuning.weights import Weights
 
 
 def list_token_costs(
-    model: ExportedModel, lists: NBestLists, model_ids: Ints, utterances: Ints, starts: States
+    ensemble: Ensemble, lists: NBestLists, utterances: Ints, starts: States
 ) -> Iterator[tuple[int, NBestList, Floats]]:
-    """Each of `utterances`, in any order, with its list and its `token_costs`. `starts` has a row for each."""
+    """Each of `utterances`, in any order, with its list and its `Ensemble.token_costs`. `starts` has a row for each."""
 
     def score(batch: tuple[Ints, list[NBestList]]) -> Iterator[tuple[int, NBestList, Floats]]:
         rows, members = batch
         joined = NBestList.join(members)
         start_rows = np.repeat(rows, [len(member) for member in members])
-        costs = token_costs(model.scorer, starts, start_rows, model_ids[joined.words], joined.lengths)
+        costs = ensemble.token_costs(joined, starts, start_rows)
         ends = offsets_of(np.array([len(member.words) + len(member) for member in members]))[1:-1]
-        return zip(utterances[rows].tolist(), members, np.split(costs, ends), strict=True)
+        return zip(utterances[rows].tolist(), members, np.split(costs, ends, axis=1), strict=True)
 
     # Lists of like length end together, so every level of their trie is a large product.
     order = np.argsort(-lists.longest[utterances], kind="stable")
-    batches = (order[span] for span in spans(lists.sizes[utterances][order], model.scorer.max_rows))
-    for scored in model.map(score, ((rows, [lists[index] for index in utterances[rows]]) for rows in batches)):
+    batches = (order[span] for span in spans(lists.sizes[utterances][order], ensemble.max_rows))
+    for scored in ensemble.map(score, ((rows, [lists[index] for index in utterances[rows]]) for rows in batches)):
         yield from scored
 
 
@@ -57,7 +55,7 @@ class Rescored:
 
 
 def rescore_lists(
-    model: ExportedModel,
+    model: LanguageModel | Sequence[LanguageModel],
     lists: NBestLists,
     recordings: Recordings | None = None,
     weights: Weights | None = None,
@@ -68,7 +66,7 @@ def rescore_lists(
     """Score every hypothesis, and choose the best of each list.
 
     Args:
-        model: the language model.
+        model: the language model, or those of `weights.mixture` but for the first pass's.
         lists: the hypotheses.
         recordings: which utterances share context. Without it, none do.
         weights: by default, those for this kind of list.
@@ -78,15 +76,16 @@ def rescore_lists(
     """
     weights = weights or Weights.default(lists.end_to_end)
     first_pass = [choose(hypotheses, weights.first_pass_costs(hypotheses)) for hypotheses in lists]
-    coverage = match_words(model.vocabulary, lists.symbols, first_pass, lists.source, ignored)
-    model_ids, best = coverage.model_ids, list(first_pass)
+    ensemble, best = Ensemble(model, lists.symbols, first_pass, lists.source, ignored), list(first_pass)
+    mixer = weights.mixture and Mixer(weights.mixture, ensemble, lists.old_ngram)
     neural_costs: list[Floats] = [np.zeros(0)] * len(lists)
 
-    schedule = rounds(model, lists.keys, lambda index: model_ids[best[index]], recordings, context, ignored)
     with progress("scoring", len(lists), "utterances") as advance:
-        for utterances, starts in schedule:
-            for index, hypotheses, costs in list_token_costs(model, lists, model_ids, utterances, starts):
-                neural_costs[index] = row_sums(costs, hypotheses.lengths + 1)
+        for utterances, starts in ensemble.rounds(lists.keys, best, recordings, context):
+            for index, hypotheses, costs in list_token_costs(ensemble, lists, utterances, starts):
+                neural_costs[index] = (
+                    mixer.list_costs(hypotheses, costs) if mixer else row_sums(costs[0], hypotheses.lengths + 1)
+                )
                 best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
                 advance(1)
-    return Rescored(lists, weights, neural_costs, first_pass, best, coverage.unknown_rate)
+    return Rescored(lists, weights, neural_costs, first_pass, best, ensemble.unknown_rate)

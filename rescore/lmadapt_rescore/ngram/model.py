@@ -1,10 +1,11 @@
 """Scoring words with a back-off model, under either reading of its back-off arcs."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ NgramStates = NDArray[Any]
 
 _MARKER = -1
 _ABSENT = MAX_LABEL + 1  # a label that no arc has
+_MAX_COST = 30.0  # of a word, in a model that must score any
 _RESIDUAL_STEP = 2.0**-10  # OpenFst's default for telling costs apart
 _HASH_MULTIPLIER = np.int64(0x5851F42D4C957F2D)
 
@@ -42,6 +44,17 @@ class NgramModel(ABC):
         for marker in "<s>", "</s>":
             self.vocabulary.pop(marker, None)
         self._labels = np.zeros(0, np.int32)  # by symbol id
+        self._unknown_cost: float | None = None
+
+    def for_any_word(self, skipped: Bools, unknown_cost: float) -> Self:
+        """A copy for use as a new LM: it passes over the `skipped` symbols, and finds no other impossible.
+
+        `unknown_cost` is added to the cost of `<unk>`, which all unknown words share.
+        """
+        model = copy.copy(self)
+        model._labels = np.where(skipped, _MARKER, self._labels_of(np.arange(len(skipped))))
+        model._unknown_cost = unknown_cost
+        return model
 
     @abstractmethod
     def start(self, count: int) -> NgramStates:
@@ -60,9 +73,12 @@ class NgramModel(ABC):
         spoken = labels != _MARKER
         labels[labels == END] = self._unknown
         if spoken.all():
-            return self._follow(states, labels)
-        states, costs = states.copy(), np.zeros(len(words), np.float32)
-        states[spoken], costs[spoken] = self._follow(states[spoken], labels[spoken])
+            states, costs = self._follow(states, labels)
+        else:
+            states, costs = states.copy(), np.zeros(len(words), np.float32)
+            states[spoken], costs[spoken] = self._follow(states[spoken], labels[spoken])
+        if self._unknown_cost is not None:
+            costs = np.minimum(costs + (labels == self._unknown) * np.float32(self._unknown_cost), _MAX_COST)
         return states, costs
 
     def final_costs(self, states: NgramStates) -> Floats:

@@ -1,10 +1,12 @@
 """Weights that give the fewest word errors on transcribed n-best lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of
+from lmadapt_rescore.mixtures.mixture import Mixture
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.tuning.weights import Weights
 
@@ -36,8 +38,8 @@ class ErrorSurface:
         lowest = np.flatnonzero(costs == np.repeat(np.minimum.reduceat(costs, self._firsts), self._sizes))
         return int(self._errors[lowest[np.searchsorted(lowest, self._firsts)]].sum(dtype=np.int64))
 
-    def best(self, axes: tuple[Floats, Floats, Floats], start: tuple[float, float, float]) -> list[float]:
-        """The best point of a grid. A point's neighbours count too, since a lone dip is luck and does not carry over."""
+    def best(self, axes: Sequence[Floats], start: Sequence[float]) -> list[float]:
+        """The best point of a grid. A point's neighbours count too, since a lone dip is only luck."""
         points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         errors = np.reshape([self.errors(*point) for point in points.reshape(-1, 3).tolist()], points.shape[:3])
         smooth = errors.astype(float)
@@ -50,13 +52,24 @@ class ErrorSurface:
         return points.reshape(-1, 3)[chosen].tolist()
 
 
-def tune_on_references(scored: Iterable[tuple[NBestList, Floats, Ints]], end_to_end: bool = False) -> Weights:
-    """Search for the first pass's weights, then for the rescoring's. `scored` is as for `ErrorSurface`."""
-    surface, default = ErrorSurface(scored), Weights.default(end_to_end)
-    if end_to_end:  # there is no graph cost to weigh the score against, and the first pass has made its choice
-        lm_weights, first_pass = np.ones(1), [1.0, 0.0]
-    else:
-        lm_weights = _LM_WEIGHTS
-        _, *first_pass = surface.best((np.zeros(1), lm_weights, _PENALTIES), (0.0, default.lm_weight, 0.0))
-    start = (default.nn_weight, default.lm_weight, default.word_penalty)
-    return Weights(*surface.best((_NN_WEIGHTS, lm_weights, _PENALTIES), start), *first_pass)
+def tune_on_references(
+    scored: Iterable[tuple[NBestList, Floats, Ints]],
+    end_to_end: bool = False,
+    held: Sequence[float | None] = (None, None, None),
+    mixture: Mixture | None = None,
+) -> Weights:
+    """Search for the first pass's weights, then for the rescoring's. `scored` is as for `ErrorSurface`.
+
+    `held` has the neural weight, LM weight and word penalty that are not to be searched for. `mixture` is passed on.
+    """
+    surface, default = ErrorSurface(scored), Weights.default(end_to_end, *held)
+    # End to end, there is no graph cost to weigh the score against, and the first pass has made its choice.
+    grids = _NN_WEIGHTS, np.ones(1) if end_to_end else _LM_WEIGHTS, _PENALTIES
+    nn_weights, *others = (
+        grid if value is None else np.array([value]) for grid, value in zip(grids, held, strict=True)
+    )
+    first_pass = [default.first_pass_lm_weight, default.first_pass_word_penalty]
+    if not end_to_end:
+        _, *first_pass = surface.best([np.zeros(1), *others], [0.0, *first_pass])
+    best = surface.best([nn_weights, *others], [default.nn_weight, default.lm_weight, default.word_penalty])
+    return replace(Weights(*best, *first_pass), mixture=mixture)  # type: ignore[arg-type]

@@ -1,12 +1,13 @@
 """The weights of a rescoring, their defaults and their file."""
 
 import math
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from lmadapt_rescore.arrays import Floats
 from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.mixtures.mixture import Mixture
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.outputs import output_file
 from lmadapt_rescore.versioned import StoredFormat
@@ -19,6 +20,7 @@ class Weights:
     """A hypothesis costs acoustic / lm_weight + graph + nn_weight · (neural − old LM) + word_penalty · words.
 
     The first pass, which gives the context and the WER before rescoring, has its own LM weight and penalty.
+    With a `mixture`, "neural" is the cost under that.
     """
 
     nn_weight: float
@@ -26,6 +28,11 @@ class Weights:
     word_penalty: float
     first_pass_lm_weight: float
     first_pass_word_penalty: float
+    mixture: Mixture | None = None
+
+    def __str__(self) -> str:
+        text = f"--nn-weight {self.nn_weight:g} --lm-weight {self.lm_weight:g} --word-penalty {self.word_penalty:g}"
+        return f"{text}\n{self.mixture}" if self.mixture else text
 
     @classmethod
     def default(
@@ -64,6 +71,10 @@ class Weights:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         weights = WEIGHTS_FORMAT.read_as(cls, Path(path))
-        if not all(map(math.isfinite, astuple(weights))) or min(weights.lm_weight, weights.first_pass_lm_weight) <= 0:
+        *numbers, mixture = vars(weights).values()
+        if not all(map(math.isfinite, numbers)) or min(weights.lm_weight, weights.first_pass_lm_weight) <= 0:
             raise InputError("weights must be finite, and LM weights above 0; correct the file", path)
-        return weights
+        try:
+            return weights if mixture is None else replace(weights, mixture=Mixture.parse(mixture))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"its mixture is not valid ({error}); correct the file", path) from error

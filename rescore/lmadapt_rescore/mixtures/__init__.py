@@ -1,0 +1,1 @@
+"""Several language models of any kind, used as one."""
