@@ -109,12 +109,12 @@ def test_context_text_stands_in_for_absent_utterances(run, rescore):
         assert_same_costs(path_costs("alone"), path_costs("part"))
 
 
-@pytest.mark.parametrize("command", ["lattice", "nbest"])
-def test_an_empty_lattice_is_reported_and_costs_no_other(run, lattices, command):
+@pytest.mark.parametrize("verb", ["lattice", "nbest"])
+def test_an_empty_lattice_is_reported_and_costs_no_other(run, lattices, verb):
     first, middle, last = lattices[:3]
     options = [*KALDI, "--ref", SOTU / "data/text", "--mode", "present"]
-    without = run(command, write("two", [first, last]), *options, out="without")
-    report = run(command, write("three", [first, Lattice.empty(middle.key), last]), *options, "--write-lattices", "new")
+    without = run(verb, write("two", [first, last]), *options, out="without")
+    report = run(verb, write("three", [first, Lattice.empty(middle.key), last]), *options, "--write-lattices", "new")
     assert report["empty_utterances"] == [middle.key]
     assert table("out/text") == table("without/text") | {middle.key: []}
     lost = len(table(SOTU / "data/text")[middle.key])
@@ -122,11 +122,11 @@ def test_an_empty_lattice_is_reported_and_costs_no_other(run, lattices, command)
     assert [bool(len(lattice)) for lattice in LatticeInput("new", WORDS)] == [True, False, True]
 
 
-@pytest.mark.parametrize("command", ["lattice", "nbest"])
-def test_a_word_outside_the_old_lm_is_reported_and_costs_no_other(run, lattices, command):
+@pytest.mark.parametrize("verb", ["lattice", "nbest"])
+def test_a_word_outside_the_old_lm_is_reported_and_costs_no_other(run, lattices, verb):
     Path("words.txt").write_text(WORDS.read_text() + "zebra 99999\n")
     odd = make_lattice("odd", [(0, 1, 99999, 20, 5, [1])], [(1, 0, 0, [])])
-    report = run(command, write("in", [lattices[0], odd, lattices[1]]), *KALDI, "--words", "words.txt")
+    report = run(verb, write("in", [lattices[0], odd, lattices[1]]), *KALDI, "--words", "words.txt")
     assert report["utterances_outside_old_lm"] == ["odd"]
     assert all(table("out/text").values())
 

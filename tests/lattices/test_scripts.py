@@ -146,7 +146,7 @@ def test_a_wrong_command_line_changes_nothing(recipe, arguments, message):
 
 def test_a_failed_job_leaves_no_lattices_to_score(recipe):
     Path("decode/lat.2.gz").write_bytes(Path("decode/lat.2.gz").read_bytes()[:5000])
-    arguments = "--context none lang model data decode out".split()
+    arguments = ["--context", "none", "lang", "model", "data", "decode", "out"]
     assert "see out/log/rescorelm.*.log" in recipe("lmrescore_pruned.sh", *arguments, status=1)
     assert "is cut off" in Path("out/log/rescorelm.2.log").read_text()
     assert not list(Path("out").glob("lat.*.gz"))

@@ -84,7 +84,6 @@ class NeuralArcs(ArcModel):
         rows, words = distinct >> _WORD_BITS, (distinct & (1 << _WORD_BITS) - 1) + SKIPPED
         steps = np.flatnonzero(words != SKIPPED)
         free = self._free_rows(len(steps), np.concatenate([rows, waiting >> _WORD_BITS]))
-        self._scorer.prepare(words[steps])
         for part, new_rows in zip(self._parts(steps), self._parts(free), strict=True):
             for name, array in self._scorer.advance(self._store, rows[part], words[part]).items():
                 self._store[name][new_rows] = array
