@@ -87,3 +87,13 @@ def command(capsys):
 def rescore(command):
     """Runs `lmadapt-rescore`."""
     return lambda *arguments: command(rescore_main, *arguments)
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """The corpus of `tests.planted.planted_text`."""
+    from keras_lmadapt import Corpus
+    from tests.planted import planted_text
+
+    (path := tmp_path_factory.mktemp("planted") / "train.txt").write_text(planted_text(300))
+    return Corpus.read(path)

@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         ("factors", 1000, "factors of the factorized model (default: %(default)s)"),
         ("window", 10_000, "earlier words that topics are inferred from (default: %(default)s)"),
         ("epochs", 100_000, "default: 2 to 10 by the size of the text, or the paper's 20"),
-        ("batch-size", 65_536, "rows of 20 tokens (default: 128, or fewer for a small text)"),
+        ("batch-size", 65_536, "rows of 20 tokens (default: 8 to 128 by the size of the text)"),
     ):
         default = getattr(Settings, name.replace("-", "_"))
         parser.add_argument(f"--{name}", type=number(int, 1, most), default=default, metavar="N", help=meaning)

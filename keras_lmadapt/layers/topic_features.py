@@ -14,7 +14,7 @@ _MIN_EXPONENT = -30.0
 
 
 def exp_digamma(x: Tensor) -> Tensor:
-    """exp ψ(x) to 0.2% for x ≥ 1/30, from ψ(x) = ψ(x + 1) − 1/x. Neither Keras nor ONNX has ψ."""
+    """exp ψ(x) to 0.25% for x ≥ 1/30, from ψ(x) = ψ(x + 1) − 1/x. Neither Keras nor ONNX has ψ."""
     return (x + 0.5 + (1 / 24) / (x + 0.678)) * ops.exp(ops.maximum(-1 / x, _MIN_EXPONENT))
 
 

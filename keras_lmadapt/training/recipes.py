@@ -63,12 +63,12 @@ def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints) -> 
         optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=0.0, global_clipnorm=5.0)
         trainer, layout, parts = Trainer(network, lanes), Layout(lanes), [optimizer]
     else:
-        parts = rows, dense = [RowAdagrad(0.1), keras.optimizers.Adam(0.003, beta_2=0.99)]
+        parts = rows, dense = [RowAdagrad(0.2), keras.optimizers.Adam(0.005, beta_2=0.99)]
         # A weight with a row for each word has a sparse gradient.
         optimizer = keras.optimizers.MultiOptimizer(lambda weight: rows if weight.shape[0] == len(counts) else dense)
         trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1)
         layout = Layout(lanes, restart_rate=1 / 40, resegment_rate=0.05)
     trainer.compile(optimizer, jit_compile=False)
     optimizer.build(network.trainable_variables)
-    rates = [(part, float(part.learning_rate)) for part in parts]
+    rates = [(part, float(part.learning_rate.numpy())) for part in parts]
     return Recipe(trainer, layout, rates, anneals=settings.recipe == "fast")

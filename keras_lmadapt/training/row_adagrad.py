@@ -15,7 +15,7 @@ class RowAdagrad(keras.optimizers.Optimizer):
         initial_accumulator_value: keeps the first steps small for words that were only drawn as negatives.
     """
 
-    def __init__(self, learning_rate: float = 0.1, initial_accumulator_value: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(self, learning_rate: float = 0.1, initial_accumulator_value: float = 1e-4, **kwargs: Any) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.initial_accumulator_value = initial_accumulator_value
 

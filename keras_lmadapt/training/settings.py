@@ -7,7 +7,6 @@ ADAPTATIONS = ("none", "context", "lhn", "lhuc", "factorized")
 RECIPES = ("fast", "paper")
 
 _FAST_TOKENS = 30_000_000  # to train on, over all epochs
-_MIN_BATCHES_PER_EPOCH = 400
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,6 @@ class Settings:
             defaults = {
                 "epochs": min(max(round(_FAST_TOKENS / tokens), 2), 10),
                 "dropout": round(min(0.1 * (6e6 / tokens) ** 0.5, 0.4), 2),
-                "batch_size": min(max(tokens // (20 * _MIN_BATCHES_PER_EPOCH) // 8 * 8, 8), 128),
+                "batch_size": min(max(8 * round(tokens**0.5 / 300), 8), 128),
             }
         return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})  # type: ignore[arg-type]

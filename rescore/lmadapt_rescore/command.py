@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import NoReturn, TypeVar
 
 from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.outputs import remove_partial_outputs
 
 Number = TypeVar("Number", int, float)
 _EXTRAS = {"train": ("tensorflow", "keras", "sklearn", "tf2onnx", "onnx"), "plot": ("matplotlib",)}
@@ -71,12 +72,19 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Callable[[int
         yield bar.update
 
 
+def _stop(signal_number: int, _: object) -> None:
+    """End at once. Raising an exception would not do: libraries catch them all, and then training carries on."""
+    remove_partial_outputs()
+    signal.signal(signal_number, signal.SIG_DFL)
+    signal.raise_signal(signal_number)
+
+
 def run_command(parser: Parser, argv: Sequence[str] | None) -> int:
     """Parse the command line, call its `run`, and return the exit status."""
     arguments = parser.parse_args(argv)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    # As an exception, a scheduler's SIGTERM lets partial outputs be removed.
-    earlier_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stoppers = [one for one in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(one) != signal.SIG_IGN]
+    earlier_handlers = {one: signal.signal(one, _stop) for one in stoppers}
     try:
         arguments.run(arguments)
         sys.stdout.flush()
@@ -91,13 +99,12 @@ def run_command(parser: Parser, argv: Sequence[str] | None) -> int:
     except MemoryError:
         message = "out of memory; give the job more, or split the input"
     except ModuleNotFoundError as error:
-        if not (extra := next((extra for extra, modules in _EXTRAS.items() if error.name in modules), None)):
+        package = (error.name or "").partition(".")[0]
+        if not (extra := next((extra for extra, packages in _EXTRAS.items() if package in packages), None)):
             raise
-        message = f"this needs {error.name}; in a checkout of keras-lmadapt, run: pip install '.[{extra}]'"
-    except KeyboardInterrupt:
-        note(f"{parser.prog}: interrupted")
-        return 130
+        message = f"this needs {package}; in a checkout of keras-lmadapt, run: pip install '.[{extra}]'"
     finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
+        for one, handler in earlier_handlers.items():
+            signal.signal(one, handler)
     note(f"{parser.prog}: error: {message}")
     return 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def as_strings(words: Ints, lengths: Ints) -> list[str]:
     """Sentences with a character for each word, the form in which edit distances are fastest."""
     _, codes = np.unique(words, return_inverse=True)
     text, offsets = codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass"), offsets_of(lengths).tolist()
-    return [text[start:stop] for start, stop in zip(offsets, offsets[1:], strict=False)]
+    return [text[start:stop] for start, stop in pairwise(offsets)]
 
 
 def edit_distances(first: Sequence[str], second: Sequence[str]) -> Ints:

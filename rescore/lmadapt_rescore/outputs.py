@@ -11,18 +11,27 @@ from typing import Any
 from lmadapt_rescore.errors import InputError
 
 _MANIFEST = ".lmadapt-files"
+_partial_outputs: set[Path] = set()
+
+
+def remove_partial_outputs() -> None:
+    """For a process that is about to end without leaving its `with` blocks."""
+    for holder in list(_partial_outputs):
+        shutil.rmtree(holder, ignore_errors=True)
 
 
 @contextmanager
 def _staging_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     holder = Path(tempfile.mkdtemp(prefix=".lmadapt-partial-", dir=parent))
+    _partial_outputs.add(holder)
     try:
         # A folder inside the private one gets the user's usual permissions.
         (staging := holder / "new").mkdir()
         yield staging
     finally:
         shutil.rmtree(holder, ignore_errors=True)
+        _partial_outputs.remove(holder)
 
 
 @contextmanager
