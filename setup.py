@@ -30,6 +30,7 @@ setup(
         "numpy>=2",
         f"onnxruntime-gpu>=1.22; {HAS_GPU_WHEEL}",
         f"onnxruntime>=1.22; {LACKS_GPU_WHEEL}",
+        "isal>=1.7",
         "kaldialign>=0.12",
         "rapidfuzz>=3",
         "scipy>=1.13",

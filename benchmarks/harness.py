@@ -25,6 +25,8 @@ def timed(command: list[str | Path], repeats: int = 1, one_thread: bool = True, 
     """The median of several runs of a whole process."""
     environment = os.environ | ONE_THREAD if one_thread else dict(os.environ)
     environment.pop("OPENBLAS_CORETYPE", None)  # Kaldi gets the best kernels for this processor
+    environment.pop("OPENBLAS_L2_SIZE", None)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # as after `pip install`, modules are compiled once
     timings = []
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:

@@ -1,14 +1,14 @@
 """Reading text: every file that the three commands take is opened, and split into words, here."""
 
-import gzip
 import io
 import math
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, cast
+
+from isal import igzip, isal_zlib
 
 from lmadapt_rescore.errors import InputError, quoted
 
@@ -23,13 +23,13 @@ def open_binary(path: str | Path) -> Iterator[BinaryIO]:
         if str(path) == "-":
             opened = nullcontext(sys.stdin.buffer)
         else:
-            opened = gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")  # type: ignore[assignment]  # noqa: SIM115
+            opened = igzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")  # type: ignore[assignment]  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}); check the path", path) from error
     with opened as stream:
         try:
             yield cast(BinaryIO, stream)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
             raise InputError(f"is cut off or is not gzip data ({error}); copy or make it again", path) from error
 
 

@@ -87,26 +87,30 @@ def _find_records(cells: memoryview, states: int, compact: bool, weight: int) ->
     """
     finals: list[int] = []
     arcs: list[int] = []
-    length_cell, arc_size = weight + 2, weight + 3 + compact
+    state_size, arc_size = weight + 2 + compact, weight + 3 + compact
+    final_lengths, arc_lengths = cells[weight:], cells[weight + 2 :]  # as seen from the start of a record
     at = 0
     try:
         for _ in range(states):
             finals.append(at)
-            at += weight + 2 + (1 + cells[at + weight] if compact else 0)
+            at += state_size + final_lengths[at] if compact else state_size
             count = cells[at - 2]
-            if cells[at - 1] or len(arcs) + count > MAX_ARCS:
+            if cells[at - 1] or count > MAX_ARCS:
                 raise too_large()
             if compact:
-                for _ in range(count):
+                while count:
                     arcs.append(at)
-                    at += arc_size + cells[at + length_cell]
+                    at += arc_size + arc_lengths[at]
+                    count -= 1
             else:
                 arcs.extend(range(at, min(at := at + count * arc_size, len(cells)), arc_size))
     except IndexError:
         at = max(at, len(cells) + 1)
-    if 4 * at > MAX_BYTES:
+    if 4 * at > MAX_BYTES or len(arcs) > MAX_ARCS:
         raise too_large()
-    return (np.array(finals, np.int64), np.array(arcs, np.int64), at) if at <= len(cells) else None
+    if at > len(cells):
+        return None
+    return np.fromiter(finals, np.int64, len(finals)), np.fromiter(arcs, np.int64, len(arcs)), at
 
 
 def _costs(cells: Ints, places: Ints, width: int) -> Floats:

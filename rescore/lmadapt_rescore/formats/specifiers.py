@@ -3,7 +3,6 @@
 Only these functions run commands, and they are only given what the user typed, never the content of a file.
 """
 
-import gzip
 import re
 import subprocess
 import sys
@@ -12,13 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+from isal import igzip
+
 from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.outputs import output_file
 from lmadapt_rescore.text import open_binary
 
 _FLAG = "(?:ark|scp|b|t|bg|n?(?:o|s|cs|p|f))"
 _SPECIFIER = re.compile(rf"({_FLAG}(?:,{_FLAG})*):(.*)", re.DOTALL)
-_GZIP_LEVEL = 1  # alignments repeat so much that more effort gains little
 
 
 class Specifier(NamedTuple):
@@ -72,7 +72,7 @@ def open_sink(target: str) -> Iterator[BinaryIO]:
 def create_binary(path: Path) -> BinaryIO:
     """A new file, compressed if its name ends in `.gz`."""
     if path.suffix.lower() == ".gz":
-        return cast(BinaryIO, gzip.GzipFile(path, "wb", _GZIP_LEVEL, mtime=0))
+        return cast(BinaryIO, igzip.IGzipFile(path, "wb", mtime=0))
     return path.open("wb")
 
 

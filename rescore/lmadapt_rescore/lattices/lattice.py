@@ -57,4 +57,6 @@ class Lattice:
         """The same lattice with just its own alignments, end to end in the order of its arcs."""
         lengths = self.alignment_lengths
         alignments = self.alignments[ranges(self.alignment_starts, lengths)]
+        if alignments.min(initial=0) >= 0:  # most systems' ids fit in half the space
+            alignments = alignments.astype(np.min_scalar_type(alignments.max(initial=0)))
         return replace(self, alignment_starts=offsets_of(lengths)[:-1], alignments=alignments)

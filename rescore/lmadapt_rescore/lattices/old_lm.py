@@ -13,6 +13,7 @@ from lmadapt_rescore.ngram.model import NgramModel
 _MAX_UNKNOWN_RATE = 0.03
 _MAX_EXCESS_PER_TOKEN = 1.0
 _MIN_UNKNOWN_WORDS = _MIN_TOKENS = 10
+_ENOUGH_TOKENS = 2000
 
 
 def _removable(costs: Floats) -> Floats:
@@ -32,6 +33,7 @@ class OldLm:
     def __init__(self, model: NgramModel | None) -> None:
         self.model = model
         self.keys_with_unknown_words: list[str] = []  # of the lattices checked so far
+        self._tokens_checked = 0
 
     def arc_model(self, batch: LatticeBatch) -> ArcModel:
         return _OldLmArcs(batch, self.model) if self.model else ArcModel(batch)
@@ -49,10 +51,13 @@ class OldLm:
         batch = best.batch
         owners = np.unique(batch.state_owners[batch.sources[~self.model.knows(batch.words)]])
         self.keys_with_unknown_words += [batch.lattices[owner].key for owner in owners]
+        if self._tokens_checked > _ENOUGH_TOKENS:
+            return
         words, lengths = best.words()
         unknown = row_sums(~self.model.knows(words), lengths)
         excess = self.path_costs(best) - best.sums(batch.graph)
         tokens = len(words) + len(lengths)
+        self._tokens_checked += tokens
         if unknown.sum() >= max(_MAX_UNKNOWN_RATE * len(words), _MIN_UNKNOWN_WORDS):
             fault, worst = f"it lacks {unknown.sum() / len(words):.0%} of the words on best paths", unknown.argmax()
         elif tokens >= _MIN_TOKENS and excess.sum() > _MAX_EXCESS_PER_TOKEN * tokens:

@@ -1,7 +1,7 @@
 """Rescoring lattices: each one's context, then its expansion, then the words to output."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ _RISK_HYPOTHESES = 100
 class RescoredLattices:
     """Iterating gives the new lattices in the input's order. Words are ids in the input's symbols."""
 
+    inputs: Lattices
     best: list[Ints]
     unknown_rate: float
     times: dict[str, TimedWords] = field(default_factory=dict)  # by key, if they were asked for
@@ -39,11 +40,12 @@ class RescoredLattices:
     _places: dict[int, int] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Lattice]:
-        return (self._spool[self._places[index]] for index in range(len(self.best)))
+        for index in range(len(self.inputs)):
+            yield replace(self._spool[self._places[index]], alignments=self.inputs[index].alignments)
 
     def add(self, index: int, lattice: Lattice, words: Ints, times: TimedWords | None) -> None:
         self._places[index] = len(self._spool)
-        self._spool.append(lattice)
+        self._spool.append(replace(lattice, alignments=lattice.alignments[:0]))  # they are the input's
         self.best[index] = words
         if times:
             self.times[lattice.key] = times
@@ -105,7 +107,7 @@ def rescore_lattices(
     """As `rescore_lists`. With `timed`, the chosen words also get times and confidences."""
     ensemble = Ensemble(model, lattices.symbols, lattices.first_pass, lattices.source.name, ignored)
     expand_all = expander(ensemble, lattices, weights, pruning)
-    rescored = RescoredLattices(list(lattices.first_pass), ensemble.unknown_rate)
+    rescored = RescoredLattices(lattices, list(lattices.first_pass), ensemble.unknown_rate)
 
     def rescore(part: Part) -> list[tuple[int, Lattice, Ints, TimedWords | None]]:
         expansions = expand_all(part.lattices, part.starts)
