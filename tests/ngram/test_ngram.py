@@ -284,10 +284,10 @@ def test_files_with_unlisted_histories_which_kaldi_makes_no_carpa_of(kaldi, shar
     check_against_kaldi(tmp_path, (shared_data / f"formats/arpa/kaldi-{name}_backoffs.arpa").read_text(), kinds)
 
 
-def test_files_that_are_not_whole_models(shared_data, caplog):
+def test_files_that_are_not_whole_models(shared_data, capsys):
     costs = costs_of(shared_data / "formats/arpa/kaldi-missing_backoffs.arpa", ["bab"])
     assert costs / LN10 == pytest.approx(2.5 + 3.456783 + 5.234679 + 3.3 + 3.456783 + 4.333333)
-    assert "left out 1 n-grams" in caplog.text
+    assert "left out 1 n-grams" in capsys.readouterr().err
     with pytest.raises(InputError, match="IRSTLM"):
         costs_of(shared_data / "formats/arpa/irstlm-intermediate.ilm.gz", [])
     # With no <s>, a sentence starts from no history.

@@ -41,6 +41,8 @@ def load_lms(arguments: Namespace, weights: Weights, symbols: SymbolTable) -> li
     """Those of the weights' mixture. The command's own LM takes the place of the first, if it is none of them."""
     paths = [Path(name) for name in weights.mixture.lms if name != FIRST_PASS] if weights.mixture else []
     if arguments.model.resolve() not in map(Path.resolve, paths):
+        if paths:
+            note(f"{arguments.model} takes the place of {quoted(str(paths[0]), 200)} in the mixture.")
         paths[:1] = [arguments.model]
     for path in paths:
         if path != arguments.model and not path.exists():

@@ -1,6 +1,5 @@
 """ARPA files, as SRILM, KenLM, IRSTLM and the CMU toolkits write them."""
 
-import logging
 import math
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Floats, Ints
+from lmadapt_rescore.command import note
 from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.ngram.automaton import END, MAX_COST, MAX_ORDER, Automaton, Ngrams, arc_keys, build, search
 from lmadapt_rescore.text import decode_blocks, split_words
@@ -54,8 +54,7 @@ def parse(stream: BinaryIO, path: Path) -> tuple[Automaton, dict[str, int]]:
     if not len(orders[0].labels):
         raise InputError("lists no unigrams; give a complete ARPA file", path)
     if orphans := rows - sum(len(ngrams.labels) for ngrams in orders):
-        message = "%s: left out %d n-grams whose history is not listed; arpa2fst can keep some, so prefer the G.fst"
-        logging.getLogger(__name__).warning(message, path, orphans)
+        note(f"{path}: left out {orphans:,} n-grams whose history is not listed. A G.fst made from it may have some.")
     return build(orders, labels["<s>"]), dict(labels)
 
 

@@ -8,7 +8,7 @@ from lmadapt_rescore.arrays import Floats
 
 # A log-linear mix does not sum to one. If two LMs' log-probabilities differ by a normal variable of this variance,
 # it falls short by variance × w × (1 − w) / 2 nats a word. The value was chosen on dev sets.
-_TYPICAL_VARIANCE = 2.5
+_TYPICAL_VARIANCE = 3.0
 
 
 class Mix(ABC):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-GUARD = 30.0
+GUARD = 100.0
 
 
 @dataclass(frozen=True)

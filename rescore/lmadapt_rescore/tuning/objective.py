@@ -19,7 +19,8 @@ BOUNDS = (1e-3, 1 - 1e-3)
 _SMOOTHING = 0.01  # rounds off the kink of a norm at 0
 _PROBE = 1e-7  # the step in θ that measures curvature
 _GRID_POINTS = 20
-_RISK_SHARPNESS = 2.0  # brings expected errors closer to those of the best path
+_RISK_SHARPNESS = 4.0  # brings expected errors closer to those of the best path
+_RISK_WEIGHT = 3.0  # lets some hundred transcribed utterances outweigh the guard
 
 Measure = tuple[float, Floats]  # a value, and its gradient by θ
 
@@ -99,11 +100,12 @@ class Surface:
         """The criterion, plus the risk where there are transcripts."""
         pull = criterion.distance_weight
         pull = pull if pull is not None else 0.0 if criterion.published else GUARD
+        pull *= 1 - self.evidence.transcribed.mean()  # transcripts for all need no guard
         distance, away = _norm(theta - start, criterion.distance_norm)
         value, gradient = pull * distance, pull * away
         if self.evidence.transcribed.any():
             risk, slope = self.risk(theta)
-            value, gradient = value + risk, gradient + slope
+            value, gradient = value + _RISK_WEIGHT * risk, gradient + _RISK_WEIGHT * slope
         if not self.evidence.transcribed.all():
             entropy, slope = self.entropy(theta)
             steepness, direction = _norm(slope, criterion.slope_norm)

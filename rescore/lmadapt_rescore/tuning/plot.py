@@ -37,8 +37,9 @@ def curves(evidence: Evidence, mix: str, criterion: Criterion, reference_words: 
         row = {
             "Entropy H (nats an utterance)": entropy,
             "Slope of H": slope[0, 0],
-            "Objective": surface.objective(theta, start, criterion)[0],
+            "H + γ ‖slope‖": surface.objective(theta, start, replace(criterion, distance_weight=0))[0],
             "Likelihood of the audio, ln Z": -surface.audio_cost(theta)[0],
+            "Objective, with λ ‖θ − θ_init‖": surface.objective(theta, start, criterion)[0],
         }
         if reference_words:
             best = best_paths(evidence.batch, surface.costs(theta)[0])
@@ -54,8 +55,9 @@ def draw(path: Path, evidence: Evidence, mixture: Mixture, criterion: Criterion,
         raise InputError("with one LM and no first-pass LM there is no share to plot; drop --plot")
     words = references.count_words(lattice.key for lattice in evidence.batch.lattices) if references else 0
     values, chosen = curves(evidence, mixture.mix, criterion, words)
-    figure = Figure((3 * len(values), 3.3), layout="constrained")
-    for axes, (title, curve) in zip(figure.subplots(1, len(values)), values.items(), strict=True):
+    figure = Figure((10, 6), layout="constrained")
+    for place, (title, curve) in enumerate(values.items(), 1):
+        axes = figure.add_subplot(2, 3, place)
         axes.plot(SHARES, curve)
         axes.axvline(chosen, color="C1", linestyle="--", label=f"chosen without transcripts: {chosen:.2f}")
         axes.set_xlim(0, 1)

@@ -74,7 +74,7 @@ class Tuner:
         ignored: Collection[str] = (),
         references: References | None = None,
     ) -> None:
-        self._plan, self._symbols, self._given = plan, source.symbols, weights
+        self.plan, self._symbols, self._given = plan, source.symbols, weights
         self._end_to_end, self.mixture = source.end_to_end, plan.mixture(lms, source)
         context = "first-pass" if context == "rescored" else context  # which has no meaning before there are weights
         if isinstance(source, Lattices):
@@ -99,14 +99,14 @@ class Tuner:
             note(f"Too little data to tune on: {found}. The starting weights are kept.")
             if criterion.start:
                 return self._weights(replace(mixture, shares=[list(criterion.start)]))
-            return self._given if mixture.is_plain else self._weights(mixture)
+            return self._given if mixture.is_plain and self.plan.keep_first_pass else self._weights(mixture)
 
         surface = Surface(evidence, mixture.mix)
         theta = np.full((1, len(mixture.lms) - 1), 0.5)
         classes: dict[str, int] = {}
         if theta.size:
             theta = fit(surface, criterion, theta)[0]
-        if theta.size and self._plan.classes:
+        if theta.size and self.plan.classes:
             by_symbol, classes = self._classes(surface, theta)
             surface = Surface(evidence, mixture.mix, by_symbol[evidence.previous_words])
             theta = fit(surface, criterion, theta.repeat(max(classes.values(), default=0) + 1, axis=0))[0]
@@ -124,15 +124,15 @@ class Tuner:
         """The class of each symbol, and of each word of the input or the text that is not in class 0."""
         names = SymbolTable()
         histories = names.encode(history_names(self._symbols))
-        lines = read_fields(self._plan.in_domain_text) if self._plan.in_domain_text else ()
+        lines = read_fields(self.plan.in_domain_text) if self.plan.in_domain_text else ()
         text = names.encode(word.casefold() for _, words in lines for word in ["<s>", *words])
-        if self._plan.in_domain_text and not len(text):
-            raise InputError("is empty; give the in-domain LM's training text", self._plan.in_domain_text)
+        if self.plan.in_domain_text and not len(text):
+            raise InputError("is empty; give the in-domain LM's training text", self.plan.in_domain_text)
         counts = np.bincount(text, minlength=len(names.words))
-        if self._plan.classes == "tree":
+        if self.plan.classes == "tree":
             classes = tree_classes(surface, theta, histories[self.evidence.previous_words], counts)
         else:
-            classes = count_classes(counts, int(self._plan.classes or 1))
+            classes = count_classes(counts, int(self.plan.classes or 1))
         return classes[histories], {word: row for word, row in zip(names.words, classes.tolist(), strict=True) if row}
 
     def _limited(self, weights: Weights, lm_costs: Floats) -> Weights:
