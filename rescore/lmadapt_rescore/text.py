@@ -29,7 +29,7 @@ def open_binary(path: str | Path) -> Iterator[BinaryIO]:
     with opened as stream:
         try:
             yield cast(BinaryIO, stream)
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
             raise InputError(f"is cut off or is not gzip data ({error}); copy or make it again", path) from error
 
 

@@ -68,7 +68,7 @@ def test_pruned_script(recipe, rescore):
     recipe(
         "lmrescore_pruned.sh", "--weight", "0.6", "--max_ngram-order", "3", "lang", "model", "data", "decode", "new dir"
     )
-    wer = whole_run(rescore, "lattice", "--old-lm", "lang/G.fst", "--nn-weight", "0.6", "--max-ngram-order", "3")
+    wer = whole_run(rescore, "lattice", "--old-lm", "lang/G.fst", "--nn-weight=0.6", "--max-ngram-order=3", "--beam=8")
     assert_scored_alike("new dir", wer)
     # Each recording lies in two archives, so equal costs show that context crossed between jobs.
     for one, other in zip(*(LatticeInput(folder, "lang/words.txt") for folder in ("new dir", "whole")), strict=True):

@@ -34,7 +34,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("pruning")
     for name, kind, metavar, meaning in [
         ("beam", float, "COST", "paths this much worse than the best are dropped"),
-        ("first_pass_beam", float, "COST", "the same before rescoring; never taken as less than --beam"),
         ("max_ngram_order", int, "N", "paths merge when their last N-1 words agree; 0: when all do"),
         ("max_active", int, "N", "most arcs kept at each step through a lattice"),
         ("max_arcs", int, "N", "most arcs in a rescored lattice; 0: no limit"),
@@ -59,8 +58,7 @@ def run(arguments: Namespace) -> None:
     from lmadapt_rescore.lattices.timing import check_word_times
     from lmadapt_rescore.outputs import output_folder
 
-    beams = max(arguments.first_pass_beam, arguments.beam), arguments.beam
-    pruning = Pruning(*beams, arguments.max_ngram_order, arguments.max_active, arguments.max_arcs)
+    pruning = Pruning(arguments.beam, arguments.max_ngram_order, arguments.max_active, arguments.max_arcs)
     source = loading.load_lattice_input(arguments)
     files = [*reporting.report_files(arguments), *lattice_output.files(arguments, source), *["ctm"] * arguments.ctm]
     inputs = [*reporting.input_paths(arguments), *source.files]

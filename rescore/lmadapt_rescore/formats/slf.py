@@ -9,14 +9,14 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.errors import InputError, quoted
-from lmadapt_rescore.formats.automata import LatticeFault, checked, too_large
+from lmadapt_rescore.formats.automata import LatticeFault, checked
 from lmadapt_rescore.lattices.lattice import Lattice
 from lmadapt_rescore.symbols import EPSILON, SymbolTable
 from lmadapt_rescore.text import parse_number, read_blocks, split_words
 from lmadapt_rescore.vocabulary import is_marker
 
 FRAME_SHIFT = 0.01  # seconds in one of the lattice's `frames`
-_MAX_LINES = 2_000_000
+_MAX_LINES = 1_000_000
 _FIELD = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*+"(?![^ \t])|[^ \t]*+)')
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 _LONG_NAMES = {"U": "UTTERANCE", "N": "NODES", "L": "LINKS", "t": "time", "W": "WORD", "S": "START", "E": "END"}
@@ -86,7 +86,7 @@ def _read_lines(path: Path) -> tuple[_Lines, _Lines, _Lines]:
     header, nodes, links = _Lines(path), _Lines(path), _Lines(path)
     for first, lines in read_blocks(path):
         if first > _MAX_LINES:
-            raise too_large()
+            raise InputError(f"has over {_MAX_LINES:,} lines; prune the lattice", path)
         for number, line in enumerate(lines, first):
             if not (line := line.strip(" \t")) or line.startswith("#"):
                 continue

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges
 
-MAX_ARCS = 5_000_000  # of one lattice, and so is each limit below
+MAX_ARCS = 2_000_000  # of one lattice, and so is each limit below
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 100_000  # arcs on the longest path
 
