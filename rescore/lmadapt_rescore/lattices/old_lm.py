@@ -10,7 +10,7 @@ from lmadapt_rescore.lattices.paths import Paths
 from lmadapt_rescore.ngram.model import NgramModel
 
 # A decoder puts out only its LM's words, and its graph costs include the LM's. These leave room for small edits.
-_MAX_UNKNOWN_RATE = 0.03
+_MAX_UNKNOWN_RATE = 0.02
 _MAX_EXCESS_PER_TOKEN = 1.0
 _MIN_UNKNOWN_WORDS = _MIN_TOKENS = 10
 _ENOUGH_TOKENS = 2000
@@ -49,21 +49,21 @@ class OldLm:
         if not self.model:
             return
         batch = best.batch
-        owners = np.unique(batch.state_owners[batch.sources[~self.model.knows(batch.words)]])
-        self.keys_with_unknown_words += [batch.lattices[owner].key for owner in owners]
+        lacking = ~self.model.knows(batch.words)
+        unknown = np.bincount(batch.state_owners[batch.sources[lacking]], minlength=len(batch))
+        self.keys_with_unknown_words += [batch.lattices[owner].key for owner in np.flatnonzero(unknown)]
         if self._tokens_checked > _ENOUGH_TOKENS:
             return
-        words, lengths = best.words()
-        unknown = row_sums(~self.model.knows(words), lengths)
-        excess = self.path_costs(best) - best.sums(batch.graph)
-        tokens = len(words) + len(lengths)
+        tokens = len(best.words()[0]) + len(best.lengths)
         self._tokens_checked += tokens
-        if unknown.sum() >= max(_MAX_UNKNOWN_RATE * len(words), _MIN_UNKNOWN_WORDS):
-            fault, worst = f"it lacks {unknown.sum() / len(words):.0%} of the words on best paths", unknown.argmax()
+        absent, distinct = len(np.unique(batch.words[lacking])), len(np.unique(batch.words))
+        excess = self.path_costs(best) - best.sums(batch.graph)
+        if absent >= max(_MAX_UNKNOWN_RATE * distinct, _MIN_UNKNOWN_WORDS):
+            fault, worst = f"it lacks {absent / distinct:.0%} of the words that they use", unknown.argmax()
         elif tokens >= _MIN_TOKENS and excess.sum() > _MAX_EXCESS_PER_TOKEN * tokens:
-            fault, worst = "its costs exceed the graph costs that should include them", excess.argmax()
+            fault = "its costs exceed the graph costs that should include them"
+            worst = np.flatnonzero(best.counts)[excess.argmax()]
         else:
             return
-        key = batch.lattices[np.flatnonzero(best.counts)[worst]].key
-        message = f"is not the LM that made these lattices: {fault}, as in {quoted(key)}"
+        message = f"is not the LM that made these lattices: {fault}, as in {quoted(batch.lattices[worst].key)}"
         raise InputError(f"{message}; give the decoding graph's LM and words.txt", self.model.path)
