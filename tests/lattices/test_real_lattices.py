@@ -7,12 +7,16 @@ import numpy as np
 import pytest
 
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.formats.lattice_archives import archive_writer
+from lmadapt_rescore.formats.kaldi_nbest import read_archives
+from lmadapt_rescore.formats.lattice_archives import archive_writer, format_entry
 from lmadapt_rescore.formats.lattice_input import LatticeInput
 from lmadapt_rescore.lattices.batch import LatticeBatch, batches
+from lmadapt_rescore.lattices.collection import DrawnLists
 from lmadapt_rescore.lattices.old_lm import OldLm
 from lmadapt_rescore.lattices.paths import best_paths, nbest_paths
+from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.ngram.reading import read_ngram
+from lmadapt_rescore.tuning.weights import Weights
 from tests.lattices.support import SOTU, run_kaldi, table
 
 USERS = ["filipino-weather", "thai-lotus", "punjabi-digits"]
@@ -133,3 +137,48 @@ def test_an_old_lm_that_did_not_make_the_lattices_is_refused(tmp_path, change, m
     batch = LatticeBatch(list(source))
     with pytest.raises(InputError, match=rf"is not the LM that made these lattices: {message}.*as in '\w+"):
         OldLm(read_ngram(tmp_path / "lm", source.symbols)).check(best_paths(batch, batch.costs(10)))
+
+
+@pytest.mark.parametrize("name", ["sotu/dev", "sotu/test", "ted/dev", "ted/test"])
+def test_our_copy_has_the_decoders_bytes(shared_data, name):
+    """But for OpenFst's property bits, which are only hints."""
+    source = LatticeInput(shared_data / name, (shared_data / name).parent / "lang/words.txt")
+    with gzip.open(source.files[0]) as stream:
+        for lattice in source:
+            ours = format_entry(lattice)
+            theirs, hints = stream.read(len(ours)), ours.index(b"compactlattice44") + 24
+            assert (ours[:hints], ours[hints + 8 :]) == (theirs[:hints], theirs[hints + 8 :])
+        assert not stream.read()
+
+
+@pytest.mark.parametrize("name", ["sotu", "ted"])
+def test_100_best_lists_equal_those_that_kaldi_drew(shared_data, name):
+    folder = shared_data / name
+    source = LatticeInput(folder / "dev", folder / "lang/words.txt")
+    old_lm = OldLm(read_ngram(folder / "lang/G.fst.gz", source.symbols, "epsilon"))
+    drawn = DrawnLists(source, old_lm, Weights.default(lm_weight=10), 100)
+    kaldis = NBestLists(read_archives(folder / "dev/nbest", source.symbols), source.symbols)
+
+    def by_words(one):
+        words = np.split(one.words, np.cumsum(one.lengths))
+        costs = np.column_stack([one.graph + one.acoustic / 10, one.graph, one.old_lm])
+        return {ids.tobytes(): row for ids, row in zip(words, costs, strict=False)}
+
+    for ours, theirs in zip(map(by_words, drawn), map(by_words, kaldis), strict=True):
+        assert len(ours) == len(theirs)
+        last = max(row[0] for row in ours.values())
+        clear = [words for words, row in ours.items() if row[0] < last or words in theirs]  # not tied for last
+        np.testing.assert_allclose([ours[words] for words in clear], [theirs[words] for words in clear], atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["sotu/test", "ted/test"])
+def test_weight_zero_gives_kaldis_best_paths(kaldi, shared_data, rescore, tmp_path, name):
+    lang = (shared_data / name).parent / "lang"
+    options = ["--words", lang / "words.txt", "--old-lm", lang / "G.fst.gz", "--nn-weight=0", "--lm-weight=10"]
+    rescore("lattice", SOTU / "lang/lm.arpa.gz", shared_data / name, *options, "--out", tmp_path / "out")
+    for side, folder in [("before", shared_data / name), ("after", tmp_path / "out")]:
+        lattices = f"ark:gunzip -c {folder}/lat.1.gz|"
+        run_kaldi("lattice-best-path", "--acoustic-scale=0.1", lattices, f"ark,t:{tmp_path}/{side}")
+    ids = table(lang / "words.txt")
+    ours = {key: [ids[word][0] for word in words] for key, words in table(tmp_path / "out/text").items()}
+    assert ours == table(tmp_path / "before") == table(tmp_path / "after")
