@@ -58,12 +58,12 @@ class _Block:
             stops = np.maximum.accumulate(positions * (words == BOUNDARY) * (weights > 0))
         windows = Windows(targets, topics.window if topics else 0)
 
-        positions = positions.reshape(self.lanes, -1, steps).swapaxes(0, 1)
-        keeps_state = positions[:, :, 0] != run_starts[positions[:, :, 0]]
+        batches = positions.reshape(self.lanes, -1, steps).swapaxes(0, 1)
+        keeps_state = batches[:, :, 0] != run_starts[batches[:, :, 0]]
         keeps_state[0] = False
         together = 1 if topics and topics.per_word else _SENTENCE_TOPIC_BATCHES
-        for first in range(skip, len(positions), together):
-            at, keep = positions[first : first + together], keeps_state[first : first + together]
+        for first in range(skip, len(batches), together):
+            at, keep = batches[first : first + together], keeps_state[first : first + together]
             distinct, window_rows = np.unique(stops[at], return_inverse=True)
             yield (
                 words[at],
@@ -153,7 +153,7 @@ def evaluation_dataset(corpus: Corpus, topics: TopicFeatures | None, max_tokens:
     def groups() -> Iterator[tuple[Any, ...]]:
         first = 0
         while first < len(sizes):
-            lanes = min(_EVALUATION_LANES, np.count_nonzero(2 * sizes[first:] > sizes[first]))
+            lanes = int(np.count_nonzero(2 * sizes[first : first + _EVALUATION_LANES] > sizes[first]))
             runs = [
                 corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in longest_first[first : first + lanes]
             ]

@@ -66,7 +66,7 @@ class Evaluator:
         sums = np.zeros(6)
         for targets, scores, log_z in self.token_scores(corpus, max_tokens):
             costs, unknown = log_z - scores, targets == UNKNOWN
-            sums += [len(targets), unknown.sum(), costs.sum(), costs[~unknown].sum(), log_z.sum(), log_z @ log_z]
+            sums += np.sum([np.ones(len(targets)), unknown, costs, costs * ~unknown, log_z, log_z**2], axis=1)
         tokens, oovs, cost, known_cost, log_z_sum, log_z_squares = sums.tolist()
         mean = log_z_sum / tokens
         deviation = math.sqrt(max(log_z_squares / tokens - mean**2, 0))

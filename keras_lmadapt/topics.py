@@ -46,10 +46,10 @@ def choose_topic_words(counts: sparse.csr_array, stop_words: Ints) -> Ints:
     documents[stop_words[stop_words >= 0]] = 0
     commonest_first = np.argsort(-documents, kind="stable")
     too_common = min(
-        np.count_nonzero(documents > _MAX_DOCUMENT_SHARE * counts.shape[0]),
+        int(np.count_nonzero(documents > _MAX_DOCUMENT_SHARE * counts.shape[0])),
         int(_MAX_STOP_WORD_SHARE * np.count_nonzero(documents)),
     )
-    common_enough = max(np.count_nonzero(documents >= min(_MIN_DOCUMENTS_PER_WORD, documents.max())), too_common + 1)
+    common_enough = max(int(np.sum(documents >= min(_MIN_DOCUMENTS_PER_WORD, documents.max()))), too_common + 1)
     return np.sort(commonest_first[too_common:common_enough][:_MAX_TOPIC_WORDS])
 
 

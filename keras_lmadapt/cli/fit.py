@@ -54,7 +54,8 @@ def run(arguments: Namespace) -> None:
     stop_words = tuple(read_word_list(arguments.stop_words)) if arguments.stop_words else ()
     train = Corpus.read(arguments.train, words=read_word_list(arguments.vocabulary) if arguments.vocabulary else None)
     valid = Corpus.read(arguments.valid, train.vocabulary)
-    chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)} | {"stop_words": stop_words}
+    chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+    chosen["stop_words"] = stop_words
 
     start_tensorflow(arguments.threads)
     from keras_lmadapt.training.run import fit

@@ -14,6 +14,9 @@ from keras_lmadapt.training.settings import Settings
 from keras_lmadapt.training.trainer import Trainer
 from lmadapt_rescore.arrays import Ints
 
+# At the full rate, the adaptation layer learns the training documents by heart and does more harm than good.
+_ADAPTATION_RATE_SCALE = 0.2
+
 
 def build_adaptation(settings: Settings, vocabulary_size: int) -> layers.Adaptation:
     match settings.adaptation, settings.recipe:
@@ -57,18 +60,31 @@ class Recipe:
             optimizer.learning_rate = rate * scale * (min(1.0, 1.5 * (1 - progress)) if self.anneals else 1.0)
 
 
+def _fast_optimizer(network: LanguageModel) -> keras.optimizers.Optimizer:
+    """Row-wise AdaGrad for weights with a row for each word, whose gradients are sparse, and Adam for the rest."""
+    adapting = {id(weight) for weight in network.adaptation.weights}
+    optimizers = {
+        is_adapting: (RowAdagrad(0.2 * scale), keras.optimizers.Adam(0.005 * scale, beta_2=0.99))
+        for is_adapting, scale in ((False, 1.0), (True, _ADAPTATION_RATE_SCALE))
+    }
+
+    def choose(weight: keras.Variable) -> keras.optimizers.Optimizer:
+        rows, dense = optimizers[id(weight) in adapting]
+        return rows if weight.shape[:1] == (network.vocabulary_size,) else dense
+
+    return keras.optimizers.MultiOptimizer(choose)
+
+
 def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints) -> Recipe:
     lanes = settings.batch_size or Layout.lanes
     if settings.recipe == "paper":
         optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=0.0, global_clipnorm=5.0)
-        trainer, layout, parts = Trainer(network, lanes), Layout(lanes), [optimizer]
+        trainer, layout = Trainer(network, lanes), Layout(lanes)
     else:
-        parts = rows, dense = [RowAdagrad(0.2), keras.optimizers.Adam(0.005, beta_2=0.99)]
-        # A weight with a row for each word has a sparse gradient.
-        optimizer = keras.optimizers.MultiOptimizer(lambda weight: rows if weight.shape[0] == len(counts) else dense)
+        optimizer = _fast_optimizer(network)
         trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1)
         layout = Layout(lanes, restart_rate=1 / 40, resegment_rate=0.05)
     trainer.compile(optimizer, jit_compile=False)
     optimizer.build(network.trainable_variables)
-    rates = [(part, float(part.learning_rate.numpy())) for part in parts]
+    rates = [(part, float(part.learning_rate.numpy())) for part in getattr(optimizer, "optimizers", [optimizer])]
     return Recipe(trainer, layout, rates, anneals=settings.recipe == "fast")

@@ -39,7 +39,7 @@ class Settings:
             # A small text is seen more often, so it needs more dropout; and smaller batches, to get enough steps.
             defaults = {
                 "epochs": min(max(round(_FAST_TOKENS / tokens), 2), 10),
-                "dropout": round(min(0.1 * (6e6 / tokens) ** 0.5, 0.4), 2),
+                "dropout": round(min(0.1 * (6e6 / tokens) ** 0.7, 0.5), 2),
                 "batch_size": min(max(8 * round(tokens**0.5 / 300), 8), 128),
             }
         return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})  # type: ignore[arg-type]

@@ -75,7 +75,7 @@ class References:
         self._ids = SymbolTable()
         self._ids.update(dict.fromkeys(map(self._fold, (*ignored, *_SENTENCE_MARKS)), EPSILON))
         self._words = {key: self._encode(words) for key, words in transcripts.items()}
-        self._symbol_ids = np.zeros(0, np.int32)
+        self._symbol_ids: Ints = np.zeros(0, np.int32)
         self._symbols: SymbolTable | None = None
 
     @classmethod

@@ -37,7 +37,7 @@ def encode_sentences(
     lengths = np.fromiter(map(len, sentences), np.int32, len(sentences))
     if lengths.max(initial=0) > MAX_HYPOTHESIS_WORDS:
         message = f"has over {MAX_HYPOTHESIS_WORDS:,} words on a line; cut the recording into utterances"
-        raise InputError(message, path, numbers[lengths.argmax()])
+        raise InputError(message, path, numbers[int(lengths.argmax())])
     for mark in _NOTATION:
         symbols.setdefault(mark, EPSILON)
     words = symbols.encode(chain.from_iterable(sentences))
