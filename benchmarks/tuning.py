@@ -1,7 +1,7 @@
 """Word error rates of weights tuned without transcripts, against weights tuned on a dev set's.
 
 DATA holds ted/ and sotu/, each with train.txt.gz, lang/, dev/ and test/, and librispeech/. MODELS holds a model
-exported for each, as ted.x, sotu.x and librispeech.x. The LM weight and the word penalty are the defaults throughout.
+exported for each, as ted.exported and so on. The LM weight and the word penalty are the defaults throughout.
 
 example:
   python benchmarks/tuning.py data/ models/ mixes harm end-to-end speed
@@ -76,7 +76,7 @@ class Data:
 
     def lm(self, corpus: str, kind: str, symbols: SymbolTable) -> LanguageModel:
         if kind == "neural":
-            return ExportedModel(self.models / f"{corpus}.x", threads=1, exact=self.exact)
+            return ExportedModel(self.models / f"{corpus}.exported", threads=1, exact=self.exact)
         if kind in OTHER:
             return read_ngram(
                 self.folder / kind / "lang/G.fst.gz", symbols, words=self.folder / kind / "lang/words.txt"
@@ -199,7 +199,7 @@ def guard(data: Data, split: str) -> None:
             excess.append([trial.errors(trial.tuned(criterion)).wer - least for criterion in criteria])
         columns += [np.mean(excess, axis=0), np.max(excess, axis=0)]
     rows = [
-        [one.slope_weight, one.distance_weight, *row] for one, row in zip(criteria, np.round(columns, 3).T, strict=True)
+        [one.slope_weight, one.distance_weight, *row] for one, row in zip(criteria, np.round(columns, 2).T, strict=True)
     ]
     print_table(["γ", "λ", "WER above the best share's: mean", "most", "useless LMs: mean", "most"], rows)
 
@@ -263,7 +263,7 @@ def repeated(evidence: Evidence, copies: int) -> Evidence:
         column[arcs] for column in (evidence.fixed_costs, evidence.lengths, evidence.previous_words, evidence.errors)
     )
     costs = evidence.lm_costs.take(arcs, axis=1)
-    return Evidence(batch, fixed, lengths, np.arange(len(arcs)), costs, words, errors, np.zeros(len(batch), bool))
+    return Evidence(batch, fixed, lengths, np.arange(len(arcs)), costs, words, errors, np.zeros(len(batch), bool), True)
 
 
 def main() -> None:

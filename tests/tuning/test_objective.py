@@ -1,5 +1,7 @@
 """Tuning on a simulated recogniser, whose speaker draws words from a known mix of unigram LMs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,14 @@ def test_the_published_form_is_trapped_where_the_default_is_not():
     published, start = fit(surface, Criterion(published=True), EVEN)
     assert start == 0.5
     assert fit(surface, Criterion(), EVEN)[0] < 0.05 < 0.2 < published
+
+
+def test_the_odds_of_the_first_pass_are_halved():
+    evidence = simulate([[0.5, 0.5]], utterances=50)
+    likeliest, start = (
+        fit(Surface(replace(evidence, has_first_pass=flag), "linear"), Criterion(), EVEN)[1] for flag in (False, True)
+    )
+    assert start / (1 - start) == pytest.approx(2 * likeliest / (1 - likeliest))
 
 
 def test_a_strong_pull_keeps_the_given_start():

@@ -9,7 +9,7 @@ from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.lattices import expansion
 from lmadapt_rescore.mixtures.ensemble import Ensemble
 from lmadapt_rescore.mixtures.mixing import MIXES
-from lmadapt_rescore.mixtures.mixture import FIRST_PASS, Mixture
+from lmadapt_rescore.mixtures.mixture import Mixture
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.ngram.model import NgramModel
 from lmadapt_rescore.symbols import EPSILON
@@ -29,7 +29,7 @@ class Mixer:
         self._mixture = mixture
         # The first pass's costs are known for whole hypotheses, which will do unless a linear mix takes them in.
         self._old_lm = None
-        if mixture.mix == "linear" and mixture.lms[0] == FIRST_PASS:
+        if mixture.mix == "linear" and mixture.has_first_pass:
             if not old_lm:
                 raise InputError("a linear mix with the first pass's LM needs that LM; give it as --old-lm")
             self._old_lm = old_lm
@@ -41,7 +41,7 @@ class Mixer:
     def _tokens(self, old_costs: Floats, new_costs: Floats, previous_words: Ints, words: Ints) -> Tokens:
         """Non-speech that an LM skips keeps the first pass's cost."""
         costs = np.where(self._skipped[:, words], old_costs, new_costs)
-        if self._mixture.lms[0] == FIRST_PASS:
+        if self._mixture.has_first_pass:
             costs = np.vstack([old_costs, costs])
         return Tokens(costs, old_costs, previous_words)
 

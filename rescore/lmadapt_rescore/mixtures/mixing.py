@@ -6,10 +6,6 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats
 
-# A log-linear mix does not sum to one. If two LMs' log-probabilities differ by a normal variable of this variance,
-# it falls short by variance × w × (1 − w) / 2 nats a word. The value was chosen on dev sets.
-_TYPICAL_VARIANCE = 3.0
-
 
 class Mix(ABC):
     """Mixes `costs`, [LMs, tokens]. Shares are [LMs, tokens] or [LMs, 1], and add up to 1 over the LMs."""
@@ -20,11 +16,6 @@ class Mix(ABC):
     @abstractmethod
     def __call__(self, shares: Floats) -> tuple[Floats, Floats]:
         """Each token's mixed cost, and its derivative by each share."""
-
-    @staticmethod
-    @abstractmethod
-    def shortfall(shares: Floats) -> tuple[float, Floats]:
-        """−ln of the probability that the mix gives all next words together, and its derivative by each share."""
 
 
 class Linear(Mix):
@@ -38,20 +29,12 @@ class Linear(Mix):
         mixed = np.einsum("kt,kt->t", shares, self._ratios)
         return self._least - np.log(mixed), self._ratios / -mixed
 
-    @staticmethod
-    def shortfall(shares: Floats) -> tuple[float, Floats]:
-        return 0.0, np.zeros_like(shares)
-
 
 class LogLinear(Mix):
     """A weighted mean of costs, as in Kaldi. A sentence's tokens may be added up first."""
 
     def __call__(self, shares: Floats) -> tuple[Floats, Floats]:
         return np.einsum("kt,kt->t", shares, self._costs), self._costs
-
-    @staticmethod
-    def shortfall(shares: Floats) -> tuple[float, Floats]:
-        return _TYPICAL_VARIANCE / 4 * (1 - float(np.sum(shares**2))), -_TYPICAL_VARIANCE / 2 * shares
 
 
 MIXES: dict[str, type[Mix]] = {"linear": Linear, "log-linear": LogLinear}

@@ -26,6 +26,10 @@ class Mixture:
     classes: dict[str, int] = field(default_factory=dict)  # by the previous word, in lower case; others are in class 0
 
     @property
+    def has_first_pass(self) -> bool:
+        return self.lms[0] == FIRST_PASS
+
+    @property
     def is_plain(self) -> bool:
         """Whether `nn_weight` alone can stand for it."""
         return len(self.lms) == 1 or (self.mix == "log-linear" and self.lms[:-1] == [FIRST_PASS])

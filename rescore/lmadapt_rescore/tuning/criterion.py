@@ -10,8 +10,8 @@ class Criterion:
     """H + γ ‖∂H/∂θ‖ + λ ‖θ − θ_init‖, H being the mean entropy of an utterance.
 
     The slope is also zero where entropy peaks, which may be at a useless weight. So by default θ_init is the θ that
-    makes the audio likeliest, and the search sets out from it. The published form starts from equal shares and takes
-    the least value anywhere.
+    makes the audio likeliest, less the first pass's bias, and the search sets out from it. The published form starts
+    from equal shares and takes the least value anywhere.
     """
 
     published: bool = False

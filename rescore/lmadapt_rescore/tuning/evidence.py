@@ -25,6 +25,7 @@ class Evidence:
     previous_words: Ints  # by token; `EPSILON` at the start
     errors: Floats  # by arc: word errors, which add up along a path; 0 where there is no transcript
     transcribed: Bools  # by utterance
+    has_first_pass: bool = False  # whether the first LM is the one that the recogniser used
 
     @cached_property
     def arc_utterances(self) -> Ints:

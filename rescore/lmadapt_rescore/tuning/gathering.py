@@ -66,9 +66,12 @@ def list_evidence(
             members.append(one)
             indices.append(index)
             columns.append((fixed, lengths, counts, lm_costs, previous_words, errors.astype(float)))
-    fixed, lengths, counts, *rest = (np.concatenate(column, axis=-1) for column in zip(*columns, strict=True))
-    token_arcs = np.repeat(np.arange(len(counts)), counts)
-    return Evidence(batch_of_lists(members), fixed, lengths, token_arcs, *rest, transcribed[indices])  # type: ignore[call-arg]
+    fixed, lengths, counts, lm_costs, previous_words, errors = (
+        np.concatenate(column, axis=-1) for column in zip(*columns, strict=True)
+    )
+    tokens = np.repeat(np.arange(len(counts)), counts), lm_costs, previous_words
+    flags = transcribed[indices], weights.mixture.has_first_pass
+    return Evidence(batch_of_lists(members), fixed, lengths, *tokens, errors, *flags)
 
 
 def lattice_evidence(
@@ -90,7 +93,9 @@ def lattice_evidence(
     fixed = batch.costs(weights.lm_weight, weights.word_penalty) - changes - tokens.old_costs
     lengths, arcs = ((batch.words != EPSILON) | batch.ending).astype(int), np.arange(len(fixed))
     untranscribed = np.zeros(len(fixed)), np.zeros(len(batch), bool)
-    return Evidence(batch, fixed, lengths, arcs, tokens.lm_costs, previous_words, *untranscribed)
+    return Evidence(
+        batch, fixed, lengths, arcs, tokens.lm_costs, previous_words, *untranscribed, weights.mixture.has_first_pass
+    )
 
 
 def _unambiguous(lattices: list[Lattice], weights: Weights) -> list[Lattice]:

@@ -19,6 +19,11 @@ BOUNDS = (1e-3, 1 - 1e-3)
 _SMOOTHING = 0.01  # rounds off the kink of a norm at 0
 _PROBE = 1e-7  # the step in θ that measures curvature
 _GRID_POINTS = 20
+
+# These were chosen on dev sets.
+_VARIANCE_PER_SPREAD = 0.4
+_MAX_VARIANCE = 3.0  # beyond it, differences are far from normal
+_FIRST_PASS_ODDS = 0.5  # its LM chose the hypotheses, so they flatter it
 _RISK_SHARPNESS = 4.0  # brings expected errors closer to those of the best path
 _RISK_WEIGHT = 3.0  # lets some hundred transcribed utterances outweigh the guard
 
@@ -44,6 +49,22 @@ def _by_theta(theta: Floats, by_shares: Floats) -> Floats:
     return terms[:, 1:] / theta - later / (1 - theta)
 
 
+def _word_variances(evidence: Evidence) -> Floats:
+    """For each pair of LMs, the variance V of the difference between their costs of a word.
+
+    A log-linear mix does not sum to one: were the differences normal, it would fall short by V w (1 − w) / 2 nats a
+    word. Lists give only whole sentences' costs, whose spread overstates V, since a topic sways all of their words.
+    """
+    arc_costs = np.array([evidence.arc_sums(row) for row in evidence.lm_costs])
+    posteriors = PathDistribution(evidence.batch, evidence.fixed_costs + arc_costs.mean(axis=0)).posteriors
+    lengths, *costs = (np.bincount(evidence.arc_utterances, posteriors * row) for row in (evidence.lengths, *arc_costs))
+    residuals = costs - np.outer(np.sum(costs, axis=1) / lengths.sum(), lengths)
+    spreads = np.square(residuals[:, None] - residuals).sum(axis=2) / lengths.sum()
+    # The limit stands in for the degree of freedom that the mean took, which matters with few utterances.
+    estimates = _VARIANCE_PER_SPREAD * spreads + _MAX_VARIANCE / len(lengths) * (1 - np.eye(len(costs)))
+    return np.minimum(estimates, _MAX_VARIANCE)
+
+
 class Surface:
     """The quantities that tuning weighs, as functions of θ. `classes` gives each token's row of θ."""
 
@@ -51,6 +72,8 @@ class Surface:
         self.evidence = evidence
         self._mix = MIXES[mix](evidence.lm_costs)
         self._classes = classes
+        lms = len(evidence.lm_costs)
+        self._variances = _word_variances(evidence) if mix == "log-linear" else np.zeros((lms, lms))
 
     def costs(self, theta: Floats) -> tuple[Floats, Floats]:
         """The arcs' costs, and the derivative of each token's by each share."""
@@ -76,7 +99,9 @@ class Surface:
     def audio_cost(self, theta: Floats) -> Measure:
         """−ln Z an utterance, for the mix made to sum to one: how unlikely it makes the audio."""
         costs, slopes = self.costs(theta)
-        shortfall, by_shares = self._mix.shortfall(shares_of(theta))
+        shares = shares_of(theta)[:1]
+        by_shares = shares @ self._variances / 2
+        shortfall = (by_shares * shares).sum() / 2
         paths = PathDistribution(self.evidence.batch, costs - shortfall * self.evidence.lengths)
         gradient = self._gradient(theta, slopes, paths.posteriors)
         gradient -= _by_theta(theta, by_shares) * (paths.posteriors @ self.evidence.lengths)
@@ -142,7 +167,10 @@ def starting_point(surface: Surface, criterion: Criterion, guess: Floats) -> Flo
     lms = guess.shape[1] + 1
     if criterion.start or criterion.published:
         return theta_of(np.tile(criterion.start or np.full(lms, 1 / lms), (len(guess), 1)))
-    return minimize(surface.audio_cost, guess)
+    shares = shares_of(minimize(surface.audio_cost, guess))
+    if surface.evidence.has_first_pass:
+        shares[:, 0] *= _FIRST_PASS_ODDS
+    return theta_of(shares / shares.sum(axis=1, keepdims=True))
 
 
 def fit(surface: Surface, criterion: Criterion, guess: Floats) -> tuple[Floats, Floats]:

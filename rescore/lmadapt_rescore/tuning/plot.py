@@ -51,8 +51,8 @@ def curves(evidence: Evidence, mix: str, criterion: Criterion, reference_words: 
 def draw(path: Path, evidence: Evidence, mixture: Mixture, criterion: Criterion, references: References | None) -> None:
     from matplotlib.figure import Figure
 
-    if len(mixture.lms) < 2:
-        raise InputError("with one LM and no first-pass LM there is no share to plot; drop --plot")
+    if len(mixture.lms) < 2 or not len(evidence.token_arcs):
+        raise InputError("a plot needs hypotheses, and two LMs or one and the first pass's; drop --plot")
     words = references.count_words(lattice.key for lattice in evidence.batch.lattices) if references else 0
     values, chosen = curves(evidence, mixture.mix, criterion, words)
     figure = Figure((10, 6), layout="constrained")
