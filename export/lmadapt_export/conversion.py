@@ -24,13 +24,22 @@ def write_weights(weights: Sequence[keras.Variable], folder: Path) -> dict[str, 
     tensors = []
     with (folder / WEIGHTS_FILE).open("wb") as stream:
         for index, weight in enumerate(weights):
-            tensor = onnx.numpy_helper.from_array(weight.numpy(), f"weight_{index}_{weight.name}")
-            if weight.numpy().size > _MAX_INLINE_VALUES:
-                stream.write(bytes(-stream.tell() % _ALIGNMENT))
-                offset, length = stream.tell(), stream.write(tensor.raw_data)
-                onnx.external_data_helper.set_external_data(tensor, WEIGHTS_FILE, offset, length)
-                tensor.ClearField("raw_data")
-            tensors.append(tensor)
+            values, name = weight.numpy(), f"weight_{index}_{weight.name}"
+            if values.size <= _MAX_INLINE_VALUES:
+                tensors.append(onnx.numpy_helper.from_array(values, name))
+                continue
+            # Never put into a protocol buffer, which holds at most 2 GB.
+            stream.write(bytes(-stream.tell() % _ALIGNMENT))
+            place = {"location": WEIGHTS_FILE, "offset": stream.tell(), "length": stream.write(values.data)}
+            tensors.append(
+                onnx.TensorProto(
+                    name=name,
+                    dims=values.shape,
+                    data_type=onnx.helper.np_dtype_to_tensor_dtype(values.dtype),
+                    data_location=onnx.TensorProto.EXTERNAL,
+                    external_data=[{"key": key, "value": str(value)} for key, value in place.items()],
+                )
+            )
     return {tensor.name: tensor for tensor in tensors}
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from lmadapt_rescore import text
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.formats.data_directory import Recordings
+from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
 from lmadapt_rescore.formats.nbest_input import read_nbest
 from tests.rescore.support import write_archives
 
@@ -145,3 +145,9 @@ def test_context_order(tmp_path):
     assert Recordings.from_directory(tmp_path).group(keys) == [[0, 2, 1]]
     with pytest.raises(InputError, match="segments: has no line for the utterance 'other'"):
         Recordings.from_directory(tmp_path).group(["other"])
+
+
+def test_a_no_break_space_after_a_key_is_named(tmp_path):
+    (tmp_path / "text").write_text("u1 a b\nu2\xa0a b\n", encoding="utf-8")
+    with pytest.raises(InputError, match="text:2: the key"):
+        read_transcripts(tmp_path / "text")

@@ -11,6 +11,7 @@ from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.text import parse_number, read_fields
 
 Transcripts = dict[str, list[str]]
+_NOT_IN_A_KEY = re.compile(r"[\s\x00-\x1f\ufeff]")
 
 
 def _keyed_lines(path: str | Path, layout: str | None = None) -> Iterator[tuple[int, str, list[str]]]:
@@ -20,6 +21,8 @@ def _keyed_lines(path: str | Path, layout: str | None = None) -> Iterator[tuple[
     for line, (key, *fields) in read_fields(path):
         if layout and not sum("[" not in name for name in names) <= 1 + len(fields) <= len(names):
             raise InputError(f"expected `{layout}`, found {quoted(' '.join([key, *fields]))}", path, line)
+        if _NOT_IN_A_KEY.search(key):
+            raise InputError(f"the key {quoted(key)} has an odd space or a control code; use a plain space", path, line)
         if key in seen:
             raise InputError(f"the key {quoted(key)} is repeated; each line must start with its own key", path, line)
         seen.add(key)

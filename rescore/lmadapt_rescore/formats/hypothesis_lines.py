@@ -1,18 +1,19 @@
 """What the text formats of n-best lists share: sentences to word ids, and lines to lists."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import compress, groupby
 from pathlib import Path
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums
+from lmadapt_rescore.arrays import Floats, Ints, offsets_of
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.nbest.lists import MAX_HYPOTHESIS_WORDS, NBestList
 from lmadapt_rescore.symbols import EPSILON, SymbolTable
 from lmadapt_rescore.text import read_blocks, split_words
 
 _NOTATION = ("<s>", "</s>", "<S>", "</S>", "<EPS>", "<sos/eos>")
+_END_OF_LINE = -1
 
 
 def find_file(folder: Path, name: str) -> Path | None:
@@ -20,30 +21,33 @@ def find_file(folder: Path, name: str) -> Path | None:
     return next((path for path in (folder / name, folder / f"{name}.gz") if path.exists()), None)
 
 
-def read_keyed_sentences(path: str | Path) -> Iterator[tuple[list[int], list[str], list[list[str]]]]:
-    """Blocks of `key words…` lines, as their line numbers, their keys and their words."""
+def read_keyed_sentences(path: str | Path) -> Iterator[tuple[Sequence[int], Sequence[str], Sequence[str]]]:
+    """Blocks of `key words…` lines, as their line numbers, their keys and the rest of each."""
     for first, lines in read_blocks(path):
-        rows = list(map(split_words, lines))
-        numbers = [number for number, fields in enumerate(rows, first) if fields]
-        sentences = [fields for fields in rows if fields]
-        if keys := [fields.pop(0) for fields in sentences]:
+        keys, _, sentences = zip(*[line.replace("\t", " ").strip(" ").partition(" ") for line in lines], strict=True)
+        numbers = range(first, first + len(lines))
+        if all(keys):
             yield numbers, keys, sentences
+        elif any(keys):
+            yield list(compress(numbers, keys)), list(filter(None, keys)), list(compress(sentences, keys))
 
 
 def encode_sentences(
-    sentences: Sequence[Sequence[str]], symbols: SymbolTable, path: str | Path, numbers: Sequence[int]
+    sentences: Sequence[str], symbols: SymbolTable, path: str | Path, numbers: Sequence[int]
 ) -> tuple[Ints, Ints]:
     """Word ids end to end, without written-out sentence marks, and lengths. `numbers` are the sentences' lines."""
-    lengths = np.fromiter(map(len, sentences), np.int32, len(sentences))
+    for mark in _NOTATION:
+        symbols.setdefault(mark, EPSILON)
+    # One split of the whole block is much faster than one for each line. No word can be a newline.
+    symbols["\n"] = _END_OF_LINE
+    tokens = symbols.encode(split_words(" \n ".join([*sentences, ""])))
+    del symbols["\n"]
+    tokens = tokens[tokens != EPSILON]
+    lengths = np.diff(np.flatnonzero(tokens == _END_OF_LINE), prepend=-1).astype(np.int32) - 1
     if lengths.max(initial=0) > MAX_HYPOTHESIS_WORDS:
         message = f"has over {MAX_HYPOTHESIS_WORDS:,} words on a line; cut the recording into utterances"
         raise InputError(message, path, numbers[int(lengths.argmax())])
-    for mark in _NOTATION:
-        symbols.setdefault(mark, EPSILON)
-    words = symbols.encode(chain.from_iterable(sentences))
-    if words.all():
-        return words, lengths
-    return words[words != EPSILON], row_sums(words != EPSILON, lengths).astype(np.int32)
+    return tokens[tokens != _END_OF_LINE], lengths
 
 
 def group_into_lists(

@@ -95,11 +95,11 @@ def read_archives(folder: Path, symbols: SymbolTable) -> Iterator[NBestList]:
     files = {name: _CostFile(path) for name, path in [("acwt", acoustic), *list(found.items())[:2]]}
 
     for numbers, keys, sentences in read_keyed_sentences(text):
-        utterances, _, ranks = zip(*(key.rpartition("-") for key in keys), strict=True)
+        utterances, _, ranks = zip(*[key.rpartition("-") for key in keys], strict=True)
         if not all(utterances) or not all(map(str.isdecimal, ranks)) or max(map(len, ranks)) > 9:
             row = next(row for row, key in enumerate(keys) if not re.fullmatch(r".+-\d{1,9}", key, re.DOTALL))
             raise InputError(f"the key {quoted(keys[row])} is not `utterance-rank`; correct it", text, numbers[row])
-        costs = {name: file.take(keys) for name, file in files.items()}
+        costs = {name: file.take(list(keys)) for name, file in files.items()}
         graph = costs["withlm"] if "withlm" in costs else costs["nolm"] + costs["lmonly"]
         old_lm = costs["lmonly"] if "lmonly" in costs else graph - costs["nolm"]
         words, lengths = encode_sentences(sentences, symbols, text, numbers)

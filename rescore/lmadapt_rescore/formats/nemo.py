@@ -54,7 +54,7 @@ def read_beams(path: Path, symbols: SymbolTable, keys: list[str] | None, beam_si
             text, tab, score = line.rstrip(" \t").rpartition("\t")
             if not tab:
                 raise InputError(f"expected `text<TAB>score`, found {quoted(line)}; give NeMo's beams", path, number)
-            sentences.append(split_words(text))
+            sentences.append(text)
             scores.append(parse_number(score, "score", path, number))
         indices, ranks = np.divmod(count + np.arange(len(block)), beam_size)
         count += len(block)

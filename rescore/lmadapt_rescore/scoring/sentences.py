@@ -31,10 +31,10 @@ def score_sentences(model: ExportedModel, sentences: Iterable[str], ignored: Col
 
 def score_file(
     model: ExportedModel, path: str | Path, ignored: Collection[str] = (), per_token: bool = False
-) -> Iterator[tuple[list[str], Sequence[Sequence[float]]]]:
+) -> Iterator[tuple[Sequence[str], Sequence[Sequence[float]]]]:
     """Blocks of the keys of `key words…` lines, and for each line its cost, or that of each word and of `</s>`."""
 
-    def blocks() -> Iterator[tuple[list[str], Ints, Ints]]:
+    def blocks() -> Iterator[tuple[Sequence[str], Ints, Ints]]:
         symbols, model_ids, unknown, total = SymbolTable(), np.zeros(0, np.int32), 0, 0
         for numbers, keys, sentences in read_keyed_sentences(path):
             spelled, lengths = encode_sentences(sentences, symbols, path, numbers)
@@ -47,7 +47,7 @@ def score_file(
             yield keys, words, lengths
         check_coverage(unknown, total, path)
 
-    def score(block: tuple[list[str], Ints, Ints]) -> tuple[list[str], Sequence[Sequence[float]]]:
+    def score(block: tuple[Sequence[str], Ints, Ints]) -> tuple[Sequence[str], Sequence[Sequence[float]]]:
         keys, words, lengths = block
         costs = _token_costs(model, words, lengths)
         if per_token:
