@@ -20,3 +20,10 @@ class Criterion:
     slope_norm: float = 2.0
     distance_norm: float = 2.0
     start: tuple[float, ...] | None = None  # the shares at θ_init
+
+    @property
+    def pull(self) -> float:
+        """λ, given or by default."""
+        if self.distance_weight is not None:
+            return self.distance_weight
+        return 0.0 if self.published else GUARD

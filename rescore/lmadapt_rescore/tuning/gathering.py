@@ -1,8 +1,10 @@
 """Scoring n-best lists or lattices once with every LM, to make the `Evidence` that tuning works on."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Bools, Ints, row_sums
 from lmadapt_rescore.lattices.batch import LatticeBatch
@@ -48,7 +50,8 @@ def list_evidence(
     assert weights.mixture
     mixer = Mixer(weights.mixture, ensemble, lists.old_ngram)
     transcribed = np.array([bool(references and key in references) for key in lists.keys])
-    members, indices, columns = [], [], []
+    members, indices = [], []
+    columns: list[dict[str, NDArray[Any]]] = []
     for utterances, starts in _sampled(rounds, lists.sizes * (lists.longest + 1), _MAX_LIST_TOKENS, transcribed):
         for index, one, costs in list_token_costs(ensemble, lists, utterances, starts):
             lm_costs, old_costs, previous_words = mixer.list_tokens(one, costs)
@@ -65,13 +68,17 @@ def list_evidence(
             errors = references.errors_in(one, lists.symbols) if references and transcribed[index] else 0 * lengths
             members.append(one)
             indices.append(index)
-            columns.append((fixed, lengths, counts, lm_costs, previous_words, errors.astype(float)))
-    fixed, lengths, counts, lm_costs, previous_words, errors = (
-        np.concatenate(column, axis=-1) for column in zip(*columns, strict=True)
+            by_arc = {"fixed_costs": fixed, "lengths": lengths, "counts": counts, "errors": errors.astype(float)}
+            columns.append({**by_arc, "lm_costs": lm_costs, "previous_words": previous_words})
+    joined = {name: np.concatenate([own[name] for own in columns], axis=-1) for name in columns[0]}
+    counts = joined.pop("counts")
+    return Evidence(
+        batch=batch_of_lists(members),
+        token_arcs=np.repeat(np.arange(len(counts)), counts),
+        transcribed=transcribed[indices],
+        has_first_pass=weights.mixture.has_first_pass,
+        **joined,
     )
-    tokens = np.repeat(np.arange(len(counts)), counts), lm_costs, previous_words
-    flags = transcribed[indices], weights.mixture.has_first_pass
-    return Evidence(batch_of_lists(members), fixed, lengths, *tokens, errors, *flags)
 
 
 def lattice_evidence(

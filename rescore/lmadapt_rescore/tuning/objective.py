@@ -11,7 +11,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.mixtures.mixing import MIXES
-from lmadapt_rescore.tuning.criterion import GUARD, Criterion
+from lmadapt_rescore.tuning.criterion import Criterion
 from lmadapt_rescore.tuning.entropy import PathDistribution
 from lmadapt_rescore.tuning.evidence import Evidence
 
@@ -92,9 +92,8 @@ class Surface:
         by_token = by_arc[self.evidence.token_arcs]
         if self._classes is None:
             return _by_theta(theta, (slopes @ by_token)[None])
-        return _by_theta(
-            theta, np.array([np.bincount(self._classes, row * by_token, len(theta)) for row in slopes], float).T
-        )
+        by_shares = [np.bincount(self._classes, row * by_token, len(theta)) for row in slopes]
+        return _by_theta(theta, np.array(by_shares, float).T)
 
     def audio_cost(self, theta: Floats) -> Measure:
         """−ln Z an utterance, for the mix made to sum to one: how unlikely it makes the audio."""
@@ -123,9 +122,7 @@ class Surface:
 
     def objective(self, theta: Floats, start: Floats, criterion: Criterion) -> Measure:
         """The criterion, plus the risk where there are transcripts."""
-        pull = criterion.distance_weight
-        pull = pull if pull is not None else 0.0 if criterion.published else GUARD
-        pull *= 1 - self.evidence.transcribed.mean()  # transcripts for all need no guard
+        pull = criterion.pull * (1 - self.evidence.transcribed.mean())  # transcripts for all need no guard
         distance, away = _norm(theta - start, criterion.distance_norm)
         value, gradient = pull * distance, pull * away
         if self.evidence.transcribed.any():
