@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,13 @@ def output_file(path: str | Path) -> Iterator[Path]:
     with _staging_folder(path.parent) as staging:
         yield staging / path.name
         (staging / path.name).replace(path)
+
+
+def check_picture_path(path: Path) -> None:
+    """Fail before the work, not after it."""
+    import_module("matplotlib")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError("is not the name of a picture; end it in .png, .svg or .pdf", path)
 
 
 def check_output_folder(folder: Path, kind: str, patterns: Collection[str], inputs: Collection[Path] = ()) -> set[str]:

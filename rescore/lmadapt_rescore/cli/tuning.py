@@ -13,6 +13,7 @@ from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.rescoring import rescore_lists
+from lmadapt_rescore.outputs import check_picture_path
 from lmadapt_rescore.tuning import plot
 from lmadapt_rescore.tuning.criterion import Criterion
 from lmadapt_rescore.tuning.supervised import tune_on_references
@@ -39,7 +40,7 @@ def automatic_weights(
 def run(arguments: Namespace) -> None:
     WEIGHTS_FORMAT.check_replaceable(arguments.out)
     if arguments.plot:
-        plot.check_destination(arguments.plot)
+        check_picture_path(arguments.plot)
     held = arguments.lm_weight, arguments.word_penalty
     plan = Plan(arguments.mix, not arguments.replace_first_pass, arguments.classes, arguments.in_domain_text)
     terms = arguments.gamma, arguments.pull, arguments.slope_norm, arguments.distance_norm

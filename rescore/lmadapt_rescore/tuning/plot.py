@@ -1,7 +1,6 @@
 """A picture of what tuning weighs, against one LM's share."""
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +16,6 @@ from lmadapt_rescore.tuning.evidence import Evidence
 from lmadapt_rescore.tuning.objective import Surface, fit
 
 SHARES = np.linspace(0.02, 0.98, 33)
-
-
-def check_destination(path: Path) -> None:
-    """Fail before the work, not after it."""
-    import_module("matplotlib")
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError("is not the name of a picture; end it in .png, .svg or .pdf", path)
 
 
 def curves(evidence: Evidence, mix: str, criterion: Criterion, reference_words: int) -> tuple[dict[str, Floats], float]:
