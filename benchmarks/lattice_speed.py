@@ -89,6 +89,9 @@ def main() -> None:
         if arguments.script_defaults:
             kaldi("Kaldi, its script's defaults", "--max-ngram-order=4", "--lattice-compose-beam=8")
         lattice("lattice, no context, as in Kaldi", "unadapted", "--context=none")
+        if arguments.script_defaults:
+            for beam in 6, 8:
+                lattice(f"lattice, no context, --beam {beam}", "unadapted", "--context=none", f"--beam={beam}")
         nbest("100-best, no context", "unadapted", "--context=none")
         lattice("lattice", "unadapted")
         nbest("100-best", "unadapted")

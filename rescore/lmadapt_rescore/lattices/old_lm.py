@@ -51,7 +51,7 @@ class OldLm:
         batch = best.batch
         lacking = ~self.model.knows(batch.words)
         unknown = np.bincount(batch.state_owners[batch.sources[lacking]], minlength=len(batch))
-        self.keys_with_unknown_words += [batch.lattices[owner].key for owner in np.flatnonzero(unknown)]
+        self.keys_with_unknown_words += [batch.lattices[owner].key for owner in np.flatnonzero(unknown).tolist()]
         if self._tokens_checked > _ENOUGH_TOKENS:
             return
         tokens = len(best.words()[0]) + len(best.lengths)
@@ -65,5 +65,5 @@ class OldLm:
             worst = np.flatnonzero(best.counts)[excess.argmax()]
         else:
             return
-        message = f"is not the LM that made these lattices: {fault}, as in {quoted(batch.lattices[worst].key)}"
+        message = f"is not the LM that made these lattices: {fault}, as in {quoted(batch.lattices[int(worst)].key)}"
         raise InputError(f"{message}; give the decoding graph's LM and words.txt", self.model.path)
