@@ -86,6 +86,11 @@ class References:
         ids = self._ids.encode(map(self._fold, words))
         return ids[ids != EPSILON]
 
+    @property
+    def keys(self) -> list[str]:
+        """In the order of the counts of `score`."""
+        return list(self._words)
+
     def __contains__(self, key: str) -> bool:
         return key in self._words
 
@@ -128,6 +133,10 @@ class Comparison:
     low: float  # the 95% interval of the difference, by resampling utterances
     high: float
     p_value: float  # two-sided, of the matched-pair test with utterances as segments
+
+    def __str__(self) -> str:
+        interval = f"95% interval {self.low:+.2f} to {self.high:+.2f}"
+        return f"difference {self.difference:+.2f} ({interval}), p = {self.p_value:.2g}"
 
 
 def compare(first: WordErrors, second: WordErrors) -> Comparison:

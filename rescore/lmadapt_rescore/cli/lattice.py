@@ -90,4 +90,4 @@ def run(arguments: Namespace) -> None:
         }
         details = {"unknown_word_rate": rescored.unknown_rate, "pruning": asdict(pruning)}
         details |= lattice_output.old_lm_details(lattices.old_lm)
-        reporting.write_report(folder, arguments, lms, weights, stages, references, lattices.empty, details)
+        reporting.write_report(folder, arguments, lms, weights, stages, recordings, references, lattices.empty, details)

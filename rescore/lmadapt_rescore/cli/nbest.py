@@ -69,4 +69,4 @@ def run(arguments: Namespace) -> None:
                 write_costs(folder / f"lmwt.interp.{weights.nn_weight:g}", zip(lists, graph_costs, strict=True))
             if arguments.write_lattices:
                 lattice_output.write(folder, arguments, lists.lattice_source, lists.with_graph_costs(graph_costs))
-        reporting.write_report(folder, arguments, lms, weights, stages, references, empty, details)
+        reporting.write_report(folder, arguments, lms, weights, stages, recordings, references, empty, details)

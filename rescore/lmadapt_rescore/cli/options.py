@@ -69,6 +69,7 @@ def add_rescoring_options(parser: ArgumentParser) -> None:
     add_mode_option(parser)
     parser.add_argument("--mbr", action="store_true", help="choose by minimum Bayes risk, not by lowest cost")
     parser.add_argument("--trn", action="store_true", help="also write hyp.trn, for sclite")
+    parser.add_argument("--html", action="store_true", help="also write report.html, with the changed words marked")
     group = parser.add_argument_group(
         "weights", "cost = acoustic / LMWT + graph + W * (neural - old LM) + P * words; the defaults suit most systems"
     )

@@ -10,7 +10,8 @@ from lmadapt_rescore.cli.loading import note_missing_context
 from lmadapt_rescore.cli.wer import note_unmatched
 from lmadapt_rescore.command import note
 from lmadapt_rescore.errors import quoted
-from lmadapt_rescore.formats.data_directory import Transcripts, write_transcripts, write_trn
+from lmadapt_rescore.formats.data_directory import Recordings, Transcripts, write_transcripts, write_trn
+from lmadapt_rescore.formats.html_report import write_html_report
 from lmadapt_rescore.metrics import References
 from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.outputs import write_json
@@ -21,7 +22,7 @@ OUTPUT_KIND = "rescoring results"
 
 
 def report_files(arguments: Namespace) -> list[str]:
-    return ["text", "report.json", *["hyp.trn"] * arguments.trn]
+    return ["text", "report.json", *["hyp.trn"] * arguments.trn, *["report.html"] * arguments.html]
 
 
 def input_paths(arguments: Namespace) -> list[Path]:
@@ -36,6 +37,7 @@ def write_report(
     lms: Sequence[LanguageModel],
     weights: Weights,
     stages: dict[str, Transcripts],
+    recordings: Recordings,
     references: References | None,
     empty: Collection[str],
     details: dict[str, Any],
@@ -49,14 +51,13 @@ def write_report(
     write_transcripts(folder / "text", after)
     if arguments.trn:
         write_trn(folder / "hyp.trn", after)
-    shares_context = arguments.segments or arguments.utt2spk
     neural = [lm for lm in lms if isinstance(lm, ExportedModel)]
     report = {
         "utterances": len(after),
         "changed_utterances": sum(before[key] != words for key, words in after.items()),
         "empty_utterances": list(empty),
         **details,
-        "context": arguments.context if shares_context else "none",
+        "context": arguments.context if recordings.source else "none",
         "normalize": "exact" if all(model.exact for model in neural) else "none",
         "decision": "mbr" if arguments.mbr else "best",
         "device": neural[0].device if neural else "cpu",
@@ -68,6 +69,8 @@ def write_report(
         errors = {stage: references.score(transcripts) for stage, transcripts in stages.items()}
         report["wer"] = {stage: counted.summary() for stage, counted in errors.items()}
     write_json(folder / "report.json", report)
+    if arguments.html:
+        write_html_report(folder / "report.html", before, after, recordings, references)
 
     note_missing_context(arguments, lms)
     if empty:

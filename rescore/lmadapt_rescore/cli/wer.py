@@ -60,6 +60,5 @@ def run(arguments: Namespace) -> None:
     if arguments.hyp2:
         change = compare(*counts)
         result |= {"second": counts[1].summary(), "comparison": asdict(change)}
-        interval = f"95% interval {change.low:+.2f} to {change.high:+.2f}"
-        lines.append(f"difference {change.difference:+.2f} ({interval}), p = {change.p_value:.2g}")
+        lines.append(str(change))
     print(json.dumps(result) if arguments.json else "\n".join(lines))
