@@ -14,7 +14,8 @@ _HOMES = {
     "TrainedModel": "trained_model",
     "Trainer": "training.trainer",
     "WordSampler": "training.sampling",
-    "fit": "training.run",
+    "finetune": "training.finetuning",
+    "fit": "training.fitting",
     "fit_topics": "topics",
 }
 __all__ = list(_HOMES)

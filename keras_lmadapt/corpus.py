@@ -82,6 +82,17 @@ class Corpus:
     def sentences(self, start: int, stop: int) -> Ints:
         return self.tokens[self.sentence_offsets[start] : self.sentence_offsets[stop]]
 
+    @property
+    def document_starts(self) -> Ints:
+        """For each sentence, the first token of its document."""
+        return np.repeat(self.sentence_offsets[self.document_offsets[:-1]], np.diff(self.document_offsets))
+
+    def part(self, start: int, stop: int) -> Self:
+        """These sentences alone."""
+        tokens, offsets = self.sentences(start, stop), self.sentence_offsets[start : stop + 1]
+        documents = np.unique(self.document_offsets.clip(start, stop)) - start
+        return type(self)(self.vocabulary, tokens, offsets - offsets[0], documents, _count(tokens, len(self.counts)))
+
     @classmethod
     def read(cls, path: str | Path, vocabulary: Vocabulary | None = None, words: list[str] | None = None) -> Self:
         """Read one sentence a line with a blank line between documents, or a Kaldi data directory.
@@ -117,9 +128,8 @@ class Corpus:
 
     def cuts_every(self, tokens: int) -> Ints:
         """The sentences that end each stretch of about `tokens` tokens within a document."""
-        sizes = np.diff(self.document_offsets)
-        document_starts = np.repeat(self.sentence_offsets[self.document_offsets[:-1]], sizes)
-        starts, stops = self.sentence_offsets[:-1] - document_starts, self.sentence_offsets[1:] - document_starts
+        origins = self.document_starts
+        starts, stops = self.sentence_offsets[:-1] - origins, self.sentence_offsets[1:] - origins
         return np.flatnonzero(starts // tokens != stops // tokens)
 
 

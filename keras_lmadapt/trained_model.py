@@ -18,8 +18,8 @@ from lmadapt_rescore.vocabulary import UNKNOWN, Vocabulary
 
 _FORMAT = StoredFormat("trained model", 1, "lmadapt fit")
 _KIND, _FILES = "a trained model", ("model.keras", "words.txt", "description.json")
-# The model tells `<unk>`'s probability much better than any rare word's, many of which it puts well below their share.
-_UNKNOWN_MARGIN = math.log(10)
+# A rare word's cost varies by some nats with its context. With no margin, half of them cost more than an unknown word.
+_UNKNOWN_MARGIN = math.log(1000)
 
 
 def unknown_word_cost(train: Corpus) -> float:

@@ -12,16 +12,19 @@ import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from keras_lmadapt.cli.startup import add_threads_option, start_tensorflow
 from keras_lmadapt.training.settings import ADAPTATIONS, RECIPES, Settings
 from lmadapt_rescore.command import note, number
 
+if TYPE_CHECKING:
+    from keras_lmadapt.trained_model import TrainedModel
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("train", type=Path, metavar="TRAIN")
     parser.add_argument("--valid", type=Path, required=True, metavar="VALID", help="held-out text")
-    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
     parser.add_argument("--adaptation", choices=ADAPTATIONS, default=Settings.adaptation, help="default: %(default)s")
     parser.add_argument(
         "--recipe", choices=RECIPES, default=Settings.recipe, help="paper is far slower (default: %(default)s)"
@@ -40,13 +43,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dropout", type=number(float, 0, 0.95), metavar="P", help="default: by the size of the text")
     parser.add_argument("--stop-words", type=Path, metavar="F", help="words for LDA to leave out, beside the commonest")
     parser.add_argument("--vocabulary", type=Path, metavar="WORDS", help="a word list (default: the words seen twice)")
-    parser.add_argument("--max-minutes", type=number(float, 0), metavar="M", help="finish within this time")
-    parser.add_argument("--seed", type=number(int, 0, 2**31 - 1), default=Settings.seed, metavar="N")
+    add_run_options(parser)
     add_threads_option(parser)
 
 
+def add_run_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
+    parser.add_argument("--max-minutes", type=number(float, 0), metavar="M", help="finish within this time")
+    parser.add_argument("--seed", type=number(int, 0, 2**31 - 1), default=Settings.seed, metavar="N")
+
+
+def deadline_of(arguments: Namespace) -> float:
+    return math.inf if arguments.max_minutes is None else time.monotonic() + 60 * arguments.max_minutes
+
+
+def report(model: "TrainedModel", folder: Path) -> None:
+    best = model.training["best"]
+    note(f"Saved epoch {best['epoch']:.3g} in {folder}.")
+    print(f"validation perplexity {best['perplexity']:.2f}")
+
+
 def run(arguments: Namespace) -> None:
-    deadline = math.inf if arguments.max_minutes is None else time.monotonic() + 60 * arguments.max_minutes
+    deadline = deadline_of(arguments)
     from keras_lmadapt.corpus import Corpus
     from lmadapt_rescore.text import read_word_list
 
@@ -58,8 +76,6 @@ def run(arguments: Namespace) -> None:
     chosen["stop_words"] = stop_words
 
     start_tensorflow(arguments.threads)
-    from keras_lmadapt.training.run import fit
+    from keras_lmadapt.training.fitting import fit
 
-    best = fit(train, valid, arguments.out, Settings(**chosen), deadline).training["best"]
-    note(f"Saved epoch {best['epoch']:.3g} in {arguments.out}.")
-    print(f"validation perplexity {best['perplexity']:.2f}")
+    report(fit(train, valid, arguments.out, Settings(**chosen), deadline), arguments.out)

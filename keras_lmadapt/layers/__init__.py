@@ -2,6 +2,7 @@
 
 from keras_lmadapt.layers.adaptation import Adaptation
 from keras_lmadapt.layers.context import ContextAdaptation
+from keras_lmadapt.layers.domain import DomainAdaptation
 from keras_lmadapt.layers.factorized import FactorizedAdaptation
 from keras_lmadapt.layers.lhn import LHNAdaptation
 from keras_lmadapt.layers.lhuc import LHUCAdaptation
@@ -13,6 +14,7 @@ from keras_lmadapt.layers.word_table import WordTable, word_products
 __all__ = [
     "Adaptation",
     "ContextAdaptation",
+    "DomainAdaptation",
     "FactorizedAdaptation",
     "LHNAdaptation",
     "LHUCAdaptation",

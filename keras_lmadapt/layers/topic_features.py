@@ -9,7 +9,7 @@ from keras_lmadapt.layers.word_table import word_rows
 from lmadapt_rescore.arrays import Floats, Ints
 
 # These floors keep every product a normal float: arithmetic on subnormal ones is many times slower.
-_MIN_AFFINITY = 1e-12
+_MIN_AFFINITY, _MIN_RATIO = 1e-8, 1e-12
 _MIN_EXPONENT = -30.0
 
 
@@ -71,9 +71,10 @@ class TopicFeatures(keras.layers.Layer):
         rows = np.zeros(self.vocabulary_size, np.float32)
         rows[words] = np.arange(1, len(words) + 1)
         self.rows.assign(rows)
-        # Only the ratios within a word matter to the E-step.
-        affinities = exp_log_probabilities.T / np.maximum(exp_log_probabilities.max(axis=0), 1e-300)[:, None]
-        self.affinities.assign(np.vstack([np.ones(self.topics), np.maximum(affinities, _MIN_AFFINITY)]))
+        # Only the ratios within a word matter to the E-step, so a word's row may be scaled up.
+        highest = np.maximum(exp_log_probabilities.max(axis=0), 1e-300)
+        affinities = np.maximum(exp_log_probabilities / highest, _MIN_RATIO) * np.maximum(highest, _MIN_AFFINITY)
+        self.affinities.assign(np.vstack([np.ones(self.topics), affinities.T]))
 
     def call(self, windows: Tensor) -> Tensor:
         rows = word_rows(self.rows, windows)

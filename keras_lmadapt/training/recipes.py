@@ -1,6 +1,7 @@
 """The two recipes: which network each builds, and how it is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ from lmadapt_rescore.arrays import Ints
 
 # At the full rate, the adaptation layer learns the training documents by heart and does more harm than good.
 _ADAPTATION_RATE_SCALE = 0.2
+_MIN_RATE_SCALE = 0.25
 
 
 def build_adaptation(settings: Settings, vocabulary_size: int) -> layers.Adaptation:
@@ -52,12 +54,19 @@ class Recipe:
     trainer: Trainer
     layout: Layout
     learning_rates: list[tuple[keras.optimizers.Optimizer, float]]
-    anneals: bool  # whether the rates fall to 0 by the end of training
+    fast: bool  # whether the rates fall to 0 by the end, and training stops once it no longer helps
 
     def set_rates(self, progress: float, scale: float) -> None:
         """`progress` runs from 0 to 1 over the whole of training."""
         for optimizer, rate in self.learning_rates:
-            optimizer.learning_rate = rate * scale * (min(1.0, 1.5 * (1 - progress)) if self.anneals else 1.0)
+            optimizer.learning_rate = rate * scale * (min(1.0, 1.5 * (1 - progress)) if self.fast else 1.0)
+
+    def gives_up(self, scale: float) -> bool:
+        """Whether to stop, now that epochs with no gain have halved the rates down to `scale`."""
+        return self.fast and scale <= _MIN_RATE_SCALE
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, learning_rates=[(optimizer, rate * factor) for optimizer, rate in self.learning_rates])
 
 
 def _fast_optimizer(network: LanguageModel) -> keras.optimizers.Optimizer:
@@ -75,16 +84,17 @@ def _fast_optimizer(network: LanguageModel) -> keras.optimizers.Optimizer:
     return keras.optimizers.MultiOptimizer(choose)
 
 
-def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints) -> Recipe:
+def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints, self_normalize: bool = True) -> Recipe:
+    """`counts` and `self_normalize` are for the fast recipe's sample of words and its penalty on ln Z."""
     lanes = settings.batch_size or Layout.lanes
     if settings.recipe == "paper":
         optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=0.0, global_clipnorm=5.0)
         trainer, layout = Trainer(network, lanes), Layout(lanes)
     else:
         optimizer = _fast_optimizer(network)
-        trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1)
+        trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1 * self_normalize)
         layout = Layout(lanes, restart_rate=1 / 40, resegment_rate=0.05)
     trainer.compile(optimizer, jit_compile=False)
     optimizer.build(network.trainable_variables)
     rates = [(part, float(part.learning_rate.numpy())) for part in getattr(optimizer, "optimizers", [optimizer])]
-    return Recipe(trainer, layout, rates, anneals=settings.recipe == "fast")
+    return Recipe(trainer, layout, rates, fast=settings.recipe == "fast")

@@ -5,6 +5,7 @@ from typing import Self
 
 ADAPTATIONS = ("none", "context", "lhn", "lhuc", "factorized")
 RECIPES = ("fast", "paper")
+FINETUNED_PARTS = ("all", "lhn", "lhuc")
 
 _FAST_TOKENS = 30_000_000  # to train on, over all epochs
 

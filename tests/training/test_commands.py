@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from keras_lmadapt import Corpus, Evaluator, TrainedModel
 from keras_lmadapt.cli import main
-from keras_lmadapt.training import run
+from keras_lmadapt.training import fitting, run
 from tests.planted import planted_text, random_model
 
 
@@ -68,7 +68,8 @@ def test_a_killed_run_resumes(command, fit_arguments, tmp_path):
 def test_the_time_limit_shortens_the_schedule(command, fit_arguments, tmp_path, monkeypatch):
     """On a clock that ticks whenever it is read."""
     clock = iter(time.monotonic() + 0.5 * np.arange(10_000))
-    monkeypatch.setattr(run, "time", types.SimpleNamespace(monotonic=lambda: float(next(clock))))
+    for module in (run, fitting):
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: float(next(clock))))
     deadline = time.monotonic() + 120
     assert command(main, *fit_arguments, "--epochs=1000", "--max-minutes=2").status == 0
     assert deadline - 15 < next(clock) <= deadline + 1
