@@ -8,7 +8,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Ints
 from lmadapt_rescore.errors import InputError, quoted
-from lmadapt_rescore.text import read_fields
+from lmadapt_rescore.text import read_keyed_lines
 
 EPSILON = 0
 MAX_SYMBOL_ID = 20_000_000
@@ -41,14 +41,13 @@ class SymbolTable(dict[str, int]):
         by_id: dict[int, str] = {}
         table = cls()
         table.clear()
-        for line, fields in read_fields(path):
-            word, number = fields[0], fields[-1]
-            if len(fields) != 2 or not number.isdecimal() or len(number) > 9 or int(number) > MAX_SYMBOL_ID:
-                message = f"expected a word and an id up to {MAX_SYMBOL_ID:,}, found {quoted(' '.join(fields))}"
-                raise InputError(f"{message}; give a Kaldi words.txt", path, line)
-            id_ = int(number)
-            if by_id.setdefault(id_, word) != word or table.setdefault(word, id_) != id_:
-                raise InputError(f"{quoted(word)} or its id {id_} is listed twice; keep one line", path, line)
+        for lines, words, numbers in read_keyed_lines(path):
+            for line, word, number in zip(lines, words, map(str.strip, numbers), strict=True):
+                if not number.isdecimal() or len(number) > 9 or (id_ := int(number)) > MAX_SYMBOL_ID:
+                    message = f"expected a word and an id up to {MAX_SYMBOL_ID:,}, found {quoted(f'{word} {number}')}"
+                    raise InputError(f"{message}; give a Kaldi words.txt", path, line)
+                if by_id.setdefault(id_, word) != word or table.setdefault(word, id_) != id_:
+                    raise InputError(f"{quoted(word)} or its id {id_} is listed twice; keep one line", path, line)
         if not by_id:
             raise InputError("is empty; give a Kaldi words.txt", path)
         table.setdefault(by_id.setdefault(EPSILON, "<eps>"), EPSILON)

@@ -3,8 +3,9 @@
 import io
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -79,9 +80,20 @@ def read_fields(path: str | Path) -> Iterator[tuple[int, list[str]]]:
                 yield number, fields
 
 
+def read_keyed_lines(path: str | Path) -> Iterator[tuple[Sequence[int], Sequence[str], Sequence[str]]]:
+    """Blocks of the lines that are not blank: their numbers, their first fields, and the rest of each."""
+    for first, lines in read_blocks(path):
+        keys, _, rests = zip(*[line.replace("\t", " ").strip(" ").partition(" ") for line in lines], strict=True)
+        numbers = range(first, first + len(lines))
+        if all(keys):
+            yield numbers, keys, rests
+        elif any(keys):
+            yield list(compress(numbers, keys)), list(filter(None, keys)), list(compress(rests, keys))
+
+
 def read_word_list(path: str | Path) -> list[str]:
     """The first field of each line, so a plain list and a Kaldi `words.txt` both serve."""
-    return [fields[0] for _, fields in read_fields(path)]
+    return [word for _, words, _ in read_keyed_lines(path) for word in words]
 
 
 def parse_number(field: str, what: str, path: str | Path, line: int) -> float:

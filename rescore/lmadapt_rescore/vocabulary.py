@@ -52,17 +52,20 @@ class Vocabulary:
 
     def id_of(self, word: str) -> int:
         """The word's id, in another letter case if need be; else `SKIPPED` for non-speech, else `UNKNOWN`."""
+        if id_ := self._ids.get(word):
+            return id_
         if is_marker(word):
             return SKIPPED
         if is_unknown_symbol(word):
             return UNKNOWN
-        if (id_ := self._ids.get(word) or self._caseless_ids.get(word.casefold())) is not None:
+        if id_ := self._caseless_ids.get(word.casefold()):
             return id_
         return SKIPPED if _NON_SPEECH.fullmatch(word) else UNKNOWN
 
     def encode(self, words: Iterable[str], ignored: Collection[str] = ()) -> Ints:
         """One id for each word. Those in `ignored`, in any letter case, are `SKIPPED`."""
-        caseless = {word.casefold() for word in ignored}
+        if not (caseless := {word.casefold() for word in ignored}):
+            return np.fromiter(map(self.id_of, words), np.int32)
         return np.fromiter((SKIPPED if word.casefold() in caseless else self.id_of(word) for word in words), np.int32)
 
     def write(self, path: Path) -> None:

@@ -13,11 +13,10 @@ from lmadapt_rescore.formats.hypothesis_lines import (
     end_to_end_costs,
     find_file,
     group_into_lists,
-    read_keyed_sentences,
 )
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.symbols import SymbolTable
-from lmadapt_rescore.text import parse_number, read_fields
+from lmadapt_rescore.text import parse_number, read_fields, read_keyed_lines
 
 _TENSOR = re.compile(r"tensor\(([^,)]*)(,.*)?\)")  # a score may be a printed tensor, device and all
 
@@ -51,7 +50,7 @@ def read_job(folder: Path, symbols: SymbolTable) -> Iterator[NBestList]:
         if not text or not score_file:
             raise InputError(f"lacks `{'score' if text else 'text'}`; finish the decoding", path)
         scores = _read_scores(score_file)
-        for numbers, keys, sentences in read_keyed_sentences(text):
+        for numbers, keys, sentences in read_keyed_lines(text):
             try:
                 costs = end_to_end_costs([scores.pop(key) for key in keys])
             except KeyError as error:

@@ -1,7 +1,7 @@
 """What the text formats of n-best lists share: sentences to word ids, and lines to lists."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from lmadapt_rescore.arrays import Floats, Ints, offsets_of
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.nbest.lists import MAX_HYPOTHESIS_WORDS, NBestList
 from lmadapt_rescore.symbols import EPSILON, SymbolTable
-from lmadapt_rescore.text import read_blocks, split_words
+from lmadapt_rescore.text import split_words
 
 _NOTATION = ("<s>", "</s>", "<S>", "</S>", "<EPS>", "<sos/eos>")
 _END_OF_LINE = -1
@@ -19,17 +19,6 @@ _END_OF_LINE = -1
 def find_file(folder: Path, name: str) -> Path | None:
     """`name` or `name.gz`."""
     return next((path for path in (folder / name, folder / f"{name}.gz") if path.exists()), None)
-
-
-def read_keyed_sentences(path: str | Path) -> Iterator[tuple[Sequence[int], Sequence[str], Sequence[str]]]:
-    """Blocks of `key words…` lines, as their line numbers, their keys and the rest of each."""
-    for first, lines in read_blocks(path):
-        keys, _, sentences = zip(*[line.replace("\t", " ").strip(" ").partition(" ") for line in lines], strict=True)
-        numbers = range(first, first + len(lines))
-        if all(keys):
-            yield numbers, keys, sentences
-        elif any(keys):
-            yield list(compress(numbers, keys)), list(filter(None, keys)), list(compress(sentences, keys))
 
 
 def encode_sentences(

@@ -9,11 +9,11 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.errors import InputError, quoted
-from lmadapt_rescore.formats.hypothesis_lines import encode_sentences, find_file, group_into_lists, read_keyed_sentences
+from lmadapt_rescore.formats.hypothesis_lines import encode_sentences, find_file, group_into_lists
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.symbols import SymbolTable
-from lmadapt_rescore.text import parse_number, read_blocks, split_words
+from lmadapt_rescore.text import parse_number, read_blocks, read_keyed_lines, split_words
 
 ARCHIVE_FILES = ("ali", "words", "words_text", "acwt", "lmwt.withlm", "lmwt.nolm", "lmwt.lmonly", "lmwt.interp.*")
 _SAME_RUN = "all the files of a folder must come from one run"
@@ -94,7 +94,7 @@ def read_archives(folder: Path, symbols: SymbolTable) -> Iterator[NBestList]:
         raise InputError(f"lacks {lacking}; give a folder made by Kaldi's lmrescore_nbest.sh, or lattices", folder)
     files = {name: _CostFile(path) for name, path in [("acwt", acoustic), *list(found.items())[:2]]}
 
-    for numbers, keys, sentences in read_keyed_sentences(text):
+    for numbers, keys, sentences in read_keyed_lines(text):
         utterances, _, ranks = zip(*[key.rpartition("-") for key in keys], strict=True)
         if not all(utterances) or not all(map(str.isdecimal, ranks)) or max(map(len, ranks)) > 9:
             row = next(row for row, key in enumerate(keys) if not re.fullmatch(r".+-\d{1,9}", key, re.DOTALL))

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums
-from lmadapt_rescore.formats.hypothesis_lines import encode_sentences, read_keyed_sentences
+from lmadapt_rescore.formats.hypothesis_lines import encode_sentences
 from lmadapt_rescore.scoring.context import empty_start
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.trie import token_costs
 from lmadapt_rescore.symbols import SymbolTable
-from lmadapt_rescore.text import split_words
+from lmadapt_rescore.text import read_keyed_lines, split_words
 from lmadapt_rescore.vocabulary import SKIPPED, UNKNOWN, check_coverage
 
 _WORDS_BEFORE_JUDGING = 100_000  # so that text in another language is refused before it is all scored
@@ -36,7 +36,7 @@ def score_file(
 
     def blocks() -> Iterator[tuple[Sequence[str], Ints, Ints]]:
         symbols, model_ids, unknown, total = SymbolTable(), np.zeros(0, np.int32), 0, 0
-        for numbers, keys, sentences in read_keyed_sentences(path):
+        for numbers, keys, sentences in read_keyed_lines(path):
             spelled, lengths = encode_sentences(sentences, symbols, path, numbers)
             model_ids = np.append(model_ids, model.vocabulary.encode(symbols.words[len(model_ids) :], ignored))
             words = model_ids[spelled]
