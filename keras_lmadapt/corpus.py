@@ -27,6 +27,7 @@ from lmadapt_rescore.vocabulary import (
 
 MAX_VOCABULARY = 2_000_000
 _BLOCK_TOKENS = 1 << 20
+_MIN_LINES_TO_JUDGE = 5
 # Text with this share of `<unk>`, such as Penn Treebank, has had its rare words replaced already.
 _PREPARED_TEXT_UNKNOWN_RATE = 0.01
 
@@ -102,6 +103,8 @@ class Corpus:
         symbols, spelled, document_ends = _read_symbols(Path(path))
         if not len(spelled):
             raise InputError("is empty; give text with one sentence on each line", path)
+        if not Path(path).is_dir() and _starts_with_keys(spelled[:_BLOCK_TOKENS], symbols):
+            raise InputError("seems to start each line with a key; give its data directory, or cut the keys off", path)
         from_own_words = vocabulary is None and words is None
         if vocabulary is None:
             vocabulary = _choose_vocabulary(symbols.words, _count(spelled, len(symbols.words)), words, path)
@@ -150,6 +153,15 @@ def _read_symbols(path: Path) -> tuple[SymbolTable, Ints, list[int]]:
             del block[:]
     file.append(np.array(block))
     return symbols, file.finish(), [*document_ends, sentences]
+
+
+def _starts_with_keys(spelled: Ints, symbols: SymbolTable) -> bool:
+    """Whether each line's first word is found nowhere else, and has a digit as most other words do not."""
+    starts = np.flatnonzero(np.roll(spelled, 1) == EPSILON)
+    if len(starts) < _MIN_LINES_TO_JUDGE or np.bincount(spelled)[spelled[starts]].max() > 1:
+        return False
+    has_digit = np.array([any(map(str.isdigit, word)) for word in symbols.words])[spelled]
+    return bool(has_digit[starts].all() and np.delete(has_digit, starts).mean() < 0.25)
 
 
 def _choose_vocabulary(spellings: list[str], counts: Ints, words: list[str] | None, path: str | Path) -> Vocabulary:

@@ -1,7 +1,7 @@
 """Print a model's exact perplexity on a text.
 
-Every word and every </s> counts as a token, and an unknown word is scored as <unk>. Each prediction uses only
-earlier text of the same document.
+Every word and every </s> counts as a token, and an unknown word is scored as <unk>. As in rescoring, non-speech
+such as [noise] that the model does not know is no word. Each prediction uses only earlier text of the same document.
 
 example:
   lmadapt perplexity model/ test.txt --json

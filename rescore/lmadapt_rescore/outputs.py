@@ -65,7 +65,7 @@ def check_output_folder(folder: Path, kind: str, patterns: Collection[str], inpu
         own = set(names) & {path.name for path in folder.iterdir()}
     read = {path.resolve() for path in inputs}
     for path in {path for pattern in patterns for path in folder.glob(pattern)} | {folder / name for name in own}:
-        if path.name not in own or read & {path.resolve(), folder.resolve()}:
+        if path.name not in own or path.resolve() in read:
             cause = "is an input of this run" if path.name in own else "was not written by this command"
             raise InputError(f"would be overwritten, and {cause}; choose another output folder", path)
     return own

@@ -8,6 +8,7 @@ from lmadapt_rescore import text
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
 from lmadapt_rescore.formats.nbest_input import read_nbest
+from lmadapt_rescore.formats.nemo import read_manifest
 from tests.rescore.support import write_archives
 
 HYPOTHESES = {
@@ -124,15 +125,16 @@ def test_nemo(tmp_path):
     expected = [{1: (["null"], 1.5, 0, 0), 2: ([], 2, 0, 0)}, {1: (['"a', "b"], 3, 0, 0), 2: (["a"], 4, 0, 0)}]
     assert contents(beams, beam_size=2) == dict(zip(["000001", "000002"], expected, strict=True))
     manifest.write_text("".join(json.dumps({"audio_filepath": f"/x/{key}.wav", "text": "a"}) + "\n" for key in "pq"))
-    assert contents(beams, manifest=manifest) == dict(zip("pq", expected, strict=True))
+    assert contents(beams, manifest=read_manifest(manifest)) == dict(zip("pq", expected, strict=True))
     for options, message in [
         ({}, "--manifest or --beam-size"),
         ({"beam_size": 3}, "exactly 3 rows"),
-        ({"beam_size": 1, "manifest": manifest}, "exactly 1 rows"),
-        ({"manifest": beams}, ":1: is not a JSON object"),
+        ({"beam_size": 1, "manifest": read_manifest(manifest)}, "exactly 1 rows"),
     ]:
         with pytest.raises(InputError, match=message):
             read_nbest(beams, **options)
+    with pytest.raises(InputError, match=":1: is not a JSON object"):
+        read_manifest(beams)
 
 
 def test_context_order(tmp_path):

@@ -1,6 +1,8 @@
 import gzip
 import itertools
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,13 +60,15 @@ def test_context_modes(nbest):
     assert np.diff(sorted(own["u2-1"] for own in (alone, first_pass, rescored))).min() > 1e-2
 
 
-def test_non_speech_is_neither_charged_nor_context_and_case_is_kept(nbest):
+def test_non_speech_keeps_its_old_cost_and_is_no_context_and_case_is_kept(nbest):
     noisy = {
         key: row.upper() if isinstance(row, str) else (f"[NOISE] {row[0].upper()} !SIL", *row[1:])
         for key, row in LISTS.items()
     }
     clean, out = nbest(LISTS), nbest(noisy)
-    assert read_costs(out / "lmwt.rnn") == pytest.approx(read_costs(clean / "lmwt.rnn"), abs=1e-4)
+    kept = {key: 10 * 2 / (len(row[0].split()) + 1) for key, row in noisy.items() if key.startswith("u1")}
+    expected = {key: cost + kept.get(key, 0) for key, cost in read_costs(clean / "lmwt.rnn").items()}
+    assert read_costs(out / "lmwt.rnn") == pytest.approx(expected, abs=1e-4)
     assert read_table(out / "text")["u1"] == "[NOISE] WE MUST REFORM HEALTH CARE !SIL"
 
 
@@ -158,3 +162,39 @@ def test_users_files_are_never_replaced(rescore, exported_model, sotu, tmp_path)
     for options in (["--trn"], []):
         assert rescore("nbest", exported_model, lists, "--out", out, *options).status == 0
     assert kept.read_bytes() == (sotu / "dev" / "text").read_bytes() and not (out / "hyp.trn").exists()
+
+
+def test_non_speech_does_not_oust_a_real_word(nbest, tmp_path):
+    lists = {"u1-1": ("we must protect our future", 100, 0, 36), "u1-2": ("we must protect our [noise]", 110, 0, 36)}
+    assert read_table(nbest(lists) / "text") == {"u1": "we must protect our future"}
+    (tmp_path / "arpa").write_text("\\data\\\nngram 1=3\n\\1-grams:\n-1 </s>\n-2 <unk>\n-4 [noise]\n\\end\\\n")
+    costs = read_costs(nbest(lists | {"u1-3": "we must protect our"}, "--old-lm", tmp_path / "arpa") / "lmwt.rnn")
+    assert costs["u1-2"] - costs["u1-3"] == pytest.approx(4 * np.log(10), abs=1e-3)
+
+
+def test_nemo_from_pipes_with_the_recognisers_own_choice_before(rescore, exported_model, tmp_path):
+    def pipe(text):
+        read, write = os.pipe()
+        os.write(write, text.encode())
+        os.close(write)
+        return f"/dev/fd/{read}"
+
+    beams, manifest = pipe("we can\t-1\nwe can do it\t-1.1\n"), pipe('{"audio_filepath": "a.wav", "text": "we can"}\n')
+    outcome = rescore("nbest", exported_model, beams, "--manifest", manifest, "--word-penalty=-30", "--out", tmp_path)
+    assert [line.split()[2] for line in outcome.out.splitlines()] == ["0.00", "100.00", "0.00"]
+
+
+def test_the_output_may_go_beside_the_lists_again_and_again(rescore, exported_model, tmp_path):
+    write_archives(tmp_path, LISTS)
+    assert [rescore("nbest", exported_model, tmp_path, "--out", tmp_path).status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("form", ["{}", "{}/lat.1.gz", "ark:{}/lat.1.gz", "ark:gunzip -c {}/lat.*.gz|"])
+@pytest.mark.parametrize("subcommand", ["nbest", "lattice"])
+def test_rescored_lattices_that_are_the_input_stay(rescore, exported_model, tmp_path, subcommand, form):
+    recipe = Path(__file__).parents[1] / "lattices" / "sotu"
+    options = ["--words", recipe / "lang" / "words.txt", "--old-lm", recipe / "lang" / "lm.arpa.gz", "--out", tmp_path]
+    assert rescore("lattice", exported_model, recipe / "decode" / "lat.1.gz", *options).status == 0
+    lattices = (tmp_path / "lat.1.gz").read_bytes()
+    assert rescore(subcommand, exported_model, form.format(tmp_path), *options).refused("another output folder")
+    assert (tmp_path / "lat.1.gz").read_bytes() == lattices

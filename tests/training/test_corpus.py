@@ -64,6 +64,7 @@ def test_a_kaldi_data_directory(tmp_path):
     ("name", "content", "cause"),
     [
         ("empty", b"\n \n", "is empty"),
+        ("keyed", "".join(f"utt-{n} a b\n" for n in range(9)).encode(), "each line with a key"),
         ("singletons", b"a b c\n", "no word that occurs twice"),
         ("cut.gz", gzip.compress(CLEAN.encode() * 1000)[:-20], "cut off"),
         ("latin", "a a\ncafé\n".encode("latin-1"), ":2: is not UTF-8"),

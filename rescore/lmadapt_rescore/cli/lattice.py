@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
     source = loading.load_lattice_input(arguments)
     files = [*reporting.report_files(arguments), *lattice_output.files(arguments, source), *["ctm"] * arguments.ctm]
     inputs = [*reporting.input_paths(arguments), *source.files]
-    with output_folder(arguments.out, reporting.OUTPUT_KIND, files, inputs) as folder:
+    with output_folder(arguments.out, "rescored lattices", files, inputs) as folder:
         lattice_output.check_destination(arguments, inputs)
         ignored = loading.load_ignored(arguments)
         recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)

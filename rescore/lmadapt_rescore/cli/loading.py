@@ -11,7 +11,7 @@ from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
 from lmadapt_rescore.formats.kaldi_nbest import archive_folders
 from lmadapt_rescore.formats.lattice_input import LatticeInput, holds_lattices
 from lmadapt_rescore.formats.nbest_input import read_nbest
-from lmadapt_rescore.formats.nemo import read_manifest
+from lmadapt_rescore.formats.nemo import Manifest, read_manifest
 from lmadapt_rescore.lattices.collection import DrawnLists
 from lmadapt_rescore.lattices.old_lm import OldLm
 from lmadapt_rescore.metrics import References
@@ -86,9 +86,17 @@ def reads_lattices(arguments: Namespace) -> bool:
     return (asked or not has_lists) if holds_lattices(arguments.input) else (asked and not has_lists)
 
 
+def _load_manifest(arguments: Namespace) -> Manifest | None:
+    """It serves the lists and the references, and may be a pipe, so it is read once."""
+    if "manifest_content" not in arguments:
+        path = getattr(arguments, "manifest", None)
+        arguments.manifest_content = read_manifest(path) if path else None
+    return arguments.manifest_content
+
+
 def load_lists(arguments: Namespace, keep_paths: bool = False) -> NBestLists:
     if not reads_lattices(arguments):
-        lists = read_nbest(arguments.input, arguments.manifest, arguments.beam_size)
+        lists = read_nbest(arguments.input, _load_manifest(arguments), arguments.beam_size)
         if arguments.old_lm:
             words = arguments.words or arguments.old_lm.with_name("words.txt")
             lists.old_ngram = read_ngram(arguments.old_lm, lists.symbols, _old_lm_backoff(arguments), words)
@@ -123,8 +131,8 @@ def note_missing_context(arguments: Namespace, lms: Sequence[LanguageModel]) -> 
 def load_references(arguments: Namespace, ignored: Collection[str]) -> References | None:
     if arguments.ref:
         return References.read(arguments.ref, ignored)
-    if getattr(arguments, "manifest", None) and any((transcripts := read_manifest(arguments.manifest)[1]).values()):
-        return References(transcripts, arguments.manifest, ignored)
+    if (manifest := _load_manifest(arguments)) and any(manifest.references.values()):
+        return References(manifest.references, arguments.manifest, ignored)
     return None
 
 

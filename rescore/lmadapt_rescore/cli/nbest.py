@@ -33,13 +33,15 @@ def run(arguments: Namespace) -> None:
 
     files = [*reporting.report_files(arguments), "lmwt.rnn", "costs", *ARCHIVE_FILES * arguments.write_archives]
     keep_paths = bool(arguments.write_lattices or arguments.write_archives)
-    if keep_paths:
-        if not loading.reads_lattices(arguments):
-            raise InputError("is not lattices, which --write-lattices and --write-archives need", arguments.input)
+    inputs = reporting.input_paths(arguments)
+    if loading.reads_lattices(arguments):
         source = loading.load_lattice_input(arguments)
-        lattice_output.check_destination(arguments, [*reporting.input_paths(arguments), *source.files])
+        inputs += source.files
+        lattice_output.check_destination(arguments, inputs)
         files += lattice_output.files(arguments, source) if arguments.write_lattices else []
-    with output_folder(arguments.out, reporting.OUTPUT_KIND, files, reporting.input_paths(arguments)) as folder:
+    elif keep_paths:
+        raise InputError("is not lattices, which --write-lattices and --write-archives need", arguments.input)
+    with output_folder(arguments.out, "rescored n-best lists", files, inputs) as folder:
         ignored = loading.load_ignored(arguments)
         recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
         lists = loading.load_lists(arguments, keep_paths)

@@ -1,5 +1,7 @@
 """What `nbest` and `lattice` write and print when they are done."""
 
+import glob
+import re
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
@@ -12,13 +14,13 @@ from lmadapt_rescore.command import note
 from lmadapt_rescore.errors import quoted
 from lmadapt_rescore.formats.data_directory import Recordings, Transcripts, write_transcripts, write_trn
 from lmadapt_rescore.formats.html_report import write_html_report
+from lmadapt_rescore.formats.kaldi_nbest import ARCHIVE_FILES
+from lmadapt_rescore.formats.specifiers import parse_specifier
 from lmadapt_rescore.metrics import References
 from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.outputs import write_json
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.tuning.weights import Weights
-
-OUTPUT_KIND = "rescoring results"
 
 
 def report_files(arguments: Namespace) -> list[str]:
@@ -28,7 +30,11 @@ def report_files(arguments: Namespace) -> list[str]:
 def input_paths(arguments: Namespace) -> list[Path]:
     """Every file or folder that the command line names, but for the output."""
     given = {name: value for name, value in vars(arguments).items() if name != "out" and value}
-    return [Path(value) for name, value in given.items() if isinstance(value, Path) or name in ("input", "weights")]
+    paths = [Path(value) for name, value in given.items() if isinstance(value, Path) or name in ("input", "weights")]
+    if specifier := parse_specifier(arguments.input):  # any word of a command may be a file, or a pattern for some
+        names = re.split(r"""[\s|<;'"]+""", specifier.target)
+        return paths + [Path(found) for name in names for found in glob.glob(name)]  # noqa: PTH207 (may be absolute)
+    return paths + [Path(arguments.input, name) for name in ARCHIVE_FILES]
 
 
 def write_report(

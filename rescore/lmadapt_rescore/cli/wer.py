@@ -53,8 +53,10 @@ def run(arguments: Namespace) -> None:
     ignored = read_word_list(arguments.ignore_words) if arguments.ignore_words else []
     references = References.read(arguments.ref, ignored, arguments.case_sensitive)
     systems = [read_transcripts(path) for path in (arguments.hyp, arguments.hyp2) if path]
+    known = set(references.keys)
     for hypotheses in systems:
-        note_unmatched(references, hypotheses, arguments.mode)
+        # Both systems are scored on the same utterances, so one's gaps are not the other's surplus.
+        note_unmatched(references, [key for key in hypotheses if key in references or key not in known], arguments.mode)
     counts = [references.score(hypotheses) for hypotheses in systems]
     result, lines = counts[0].summary(), list(map(str, counts))
     if arguments.hyp2:

@@ -27,7 +27,7 @@ del { background: #fdd } ins { background: #cfc }
 
 def _marked(before: Sequence[str], after: Sequence[str]) -> str:
     parts = []
-    for kind, old_start, old_stop, new_start, new_stop in Levenshtein.opcodes(before, after):
+    for kind, old_start, old_stop, new_start, new_stop in Levenshtein.opcodes(before, after).as_list():
         old, new = escape(" ".join(before[old_start:old_stop])), escape(" ".join(after[new_start:new_stop]))
         parts += [new] if kind == "equal" else [old and f"<del>{old}</del>", new and f"<ins>{new}</ins>"]
     return " ".join(filter(None, parts))

@@ -8,7 +8,7 @@ from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.symbols import SymbolTable
 
 
-def read_nbest(source: str | Path, manifest: Path | None = None, beam_size: int | None = None) -> NBestLists:
+def read_nbest(source: str | Path, manifest: nemo.Manifest | None = None, beam_size: int | None = None) -> NBestLists:
     """Read Kaldi's archives, an ESPnet folder, or NeMo's beams (which need a `manifest` or a `beam_size`)."""
     path, symbols = Path(source), SymbolTable()
     if folders := kaldi_nbest.archive_folders(path):
@@ -22,5 +22,5 @@ def read_nbest(source: str | Path, manifest: Path | None = None, beam_size: int 
         raise InputError("holds no words_text, archives.JOB or 1best_recog; give a folder of n-best lists", path)
     if not path.exists() and str(path) != "-":
         raise InputError("does not exist; check the path", path)
-    keys = nemo.read_manifest(manifest)[0] if manifest else None
+    keys = manifest.keys if manifest else None
     return NBestLists(nemo.read_beams(path, symbols, keys, beam_size), symbols, path, end_to_end=True)

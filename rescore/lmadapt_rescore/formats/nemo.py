@@ -1,8 +1,9 @@
 """NeMo's beams: rows of `text<TAB>score`, a fixed number for each line of a JSON-lines manifest."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from lmadapt_rescore.symbols import SymbolTable
 from lmadapt_rescore.text import parse_number, read_blocks, split_words
 
 
+class Manifest(NamedTuple):
+    keys: list[str]
+    references: Transcripts
+
+
 def _filled_lines(path: Path) -> Iterator[list[tuple[int, str]]]:
     for first, lines in read_blocks(path):
         yield [(number, line) for number, line in enumerate(lines, first) if line.strip()]
@@ -23,8 +29,8 @@ def _numbered_key(index: int) -> str:
     return f"{index + 1:06d}"
 
 
-def read_manifest(path: Path) -> tuple[list[str], Transcripts]:
-    """Keys, and the references there are. A key is the audio file's name, or the line's number if names repeat."""
+def read_manifest(path: Path) -> Manifest:
+    """A key is the audio file's name, or the line's number if names repeat."""
     entries = []
     for number, line in (row for block in _filled_lines(path) for row in block):
         try:
@@ -37,18 +43,22 @@ def read_manifest(path: Path) -> tuple[list[str], Transcripts]:
     keys = ["_".join(PurePosixPath(str(entry.get("audio_filepath", ""))).stem.split()) for entry in entries]
     if len(set(keys) - {""}) < len(keys):
         keys = list(map(_numbered_key, range(len(keys))))
-    return keys, {key: split_words(entry["text"]) for key, entry in zip(keys, entries, strict=True) if "text" in entry}
+    pairs = zip(keys, entries, strict=True)
+    return Manifest(keys, {key: split_words(entry["text"]) for key, entry in pairs if "text" in entry})
 
 
 def read_beams(path: Path, symbols: SymbolTable, keys: list[str] | None, beam_size: int | None) -> Iterator[NBestList]:
     """Either the manifest's `keys` or the `beam_size` tells where each utterance ends."""
     if not beam_size and not keys:
-        raise InputError("NeMo beams have no keys; give --manifest or --beam-size", path)
+        remedy = "for NeMo's beams give --manifest or --beam-size, for lattices --words, and for archives their folder"
+        raise InputError(f"cannot be read as n-best lists on its own; {remedy}", path)
+    blocks: Iterable[list[tuple[int, str]]] = _filled_lines(path)
     if not beam_size:
         assert keys
-        beam_size = max(1, round(sum(map(len, _filled_lines(path))) / len(keys)))
+        blocks = blocks if path.is_file() else list(blocks)  # a pipe cannot be read twice
+        beam_size = max(1, round(sum(map(len, _filled_lines(path) if path.is_file() else blocks)) / len(keys)))
     count = 0
-    for block in filter(None, _filled_lines(path)):
+    for block in filter(None, blocks):
         sentences, scores = [], []
         for number, line in block:
             text, tab, score = line.rstrip(" \t").rpartition("\t")

@@ -22,6 +22,22 @@ class Tokens(NamedTuple):
     previous_words: Ints
 
 
+def _old_token_costs(hypotheses: NBestList, old_lm: NgramModel | None) -> Floats:
+    """Without the old LM itself, each hypothesis's cost under it is shared evenly among its tokens."""
+    if old_lm:
+        return np.nan_to_num(old_lm.token_costs(hypotheses.words, hypotheses.lengths), posinf=0)
+    return np.repeat(hypotheses.old_lm / (hypotheses.lengths + 1), hypotheses.lengths + 1)
+
+
+def unmixed_costs(hypotheses: NBestList, new_costs: Floats, ensemble: Ensemble, old_lm: NgramModel | None) -> Floats:
+    """Each hypothesis's cost under the one new LM. Non-speech keeps its old cost: if free, it would oust real words."""
+    costs, skipped = new_costs[0], ensemble.model_ids[0][hypotheses.words] == SKIPPED
+    if skipped.any():
+        skipped = np.insert(skipped, offsets_of(hypotheses.lengths)[1:], False)
+        costs = np.where(skipped, _old_token_costs(hypotheses, old_lm), costs)
+    return row_sums(costs, hypotheses.lengths + 1)
+
+
 class Mixer:
     """`ensemble` has the mixture's LMs, but for the first pass's."""
 
@@ -52,12 +68,8 @@ class Mixer:
     def list_tokens(self, hypotheses: NBestList, new_costs: Floats) -> Tokens:
         """`new_costs` are from `Ensemble.token_costs`."""
         offsets = offsets_of(hypotheses.lengths)
-        if self._old_lm:
-            old_costs = np.nan_to_num(self._old_lm.token_costs(hypotheses.words, hypotheses.lengths), posinf=0)
-        else:
-            old_costs = np.insert(np.zeros(len(hypotheses.words), np.float32), offsets[1:], hypotheses.old_lm)
         previous_words, words = (np.insert(hypotheses.words, ends, EPSILON) for ends in (offsets[:-1], offsets[1:]))
-        return self._tokens(old_costs, new_costs, previous_words, words)
+        return self._tokens(_old_token_costs(hypotheses, self._old_lm), new_costs, previous_words, words)
 
     def _changes(self, tokens: Tokens) -> Floats:
         """How much more each token costs in the mixture than in the first pass."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums, spans
+from lmadapt_rescore.arrays import Floats, Ints, offsets_of, spans
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.formats.data_directory import Recordings, Transcripts
 from lmadapt_rescore.mixtures.ensemble import Ensemble, LanguageModel
-from lmadapt_rescore.mixtures.mixer import Mixer
+from lmadapt_rescore.mixtures.mixer import Mixer, unmixed_costs
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.lists import NBestList
@@ -83,9 +83,10 @@ def rescore_lists(
     with progress("scoring", len(lists), "utterances") as advance:
         for utterances, starts in ensemble.rounds(lists.keys, best, recordings, context):
             for index, hypotheses, costs in list_token_costs(ensemble, lists, utterances, starts):
-                neural_costs[index] = (
-                    mixer.list_costs(hypotheses, costs) if mixer else row_sums(costs[0], hypotheses.lengths + 1)
-                )
+                if mixer:
+                    neural_costs[index] = mixer.list_costs(hypotheses, costs)
+                else:
+                    neural_costs[index] = unmixed_costs(hypotheses, costs, ensemble, lists.old_ngram)
                 best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
                 advance(1)
     return Rescored(lists, weights, neural_costs, first_pass, best, ensemble.unknown_rate)

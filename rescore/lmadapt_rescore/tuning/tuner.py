@@ -154,9 +154,7 @@ class Tuner:
             note(f"{fixed}.")
             return weights
         note(f"{fixed}; but this LM seldom agrees with the recogniser, so it gets {limit:g}.")
-        # The default penalty offsets the LM's cost a word, so it shrinks with the weight.
-        offset = (weights.word_penalty - weights.first_pass_word_penalty) * limit / weights.nn_weight
-        return replace(weights, nn_weight=limit, word_penalty=round(weights.first_pass_word_penalty + offset, 3))
+        return replace(weights, nn_weight=limit)
 
 
 def _contested_words(evidence: Evidence) -> int:

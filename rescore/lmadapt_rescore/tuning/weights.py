@@ -42,15 +42,14 @@ class Weights:
         lm_weight: float | None = None,
         word_penalty: float | None = None,
     ) -> Self:
-        """Values that measured well on dev sets, where none is given. Those given hold for the first pass too."""
+        """Values that measured well on dev sets, where none is given."""
         if nn_weight is None:
-            nn_weight = 0.3 if end_to_end else 0.75
+            nn_weight = 0.5 if end_to_end else 0.75
         if lm_weight is None:
             lm_weight = 1.0 if end_to_end else 10.0
-        if word_penalty is not None:
-            return cls(nn_weight, lm_weight, word_penalty, lm_weight, word_penalty)
-        # With no old LM to take out, the neural cost alone would favour short hypotheses.
-        return cls(nn_weight, lm_weight, -2.0 * nn_weight if end_to_end else 0.0, lm_weight, 0.0)
+        word_penalty = word_penalty or 0.0
+        # An end-to-end recogniser has made its own choice, whereas Kaldi leaves that to the scoring's weights.
+        return cls(nn_weight, lm_weight, word_penalty, lm_weight, 0.0 if end_to_end else word_penalty)
 
     def first_pass_costs(self, hypotheses: NBestList) -> Floats:
         acoustic = hypotheses.acoustic / self.first_pass_lm_weight
