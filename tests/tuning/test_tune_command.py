@@ -62,6 +62,7 @@ def apply(rescore, files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
 
     def run(*arguments, weights=tmp_path / "weights.json"):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
         outcome = rescore(*arguments, "--out", tmp_path / "out", *(["--weights", weights] if weights else []))
         assert outcome.status == 0, outcome.err
         return json.loads((tmp_path / "out/report.json").read_text())
@@ -197,7 +198,7 @@ def test_the_commands_lm_stands_in_for_one_that_has_moved(tune, apply, files, tm
 def test_a_large_input_is_sampled(tune, monkeypatch):
     options = ["lists", "--lm", "early.arpa", "--lm", "late.arpa", "--replace-first-pass"]
     whole = tune(*options)[0]["mixture"]["shares"]
-    monkeypatch.setattr(gathering, "_MAX_LIST_TOKENS", 30_000)
+    monkeypatch.setattr(gathering, "_MAX_LIST_COSTS", 60_000)
     sampled = tune(*options)[0]["mixture"]["shares"]
     assert sampled != whole
     np.testing.assert_allclose(sampled, whole, atol=0.05)
@@ -238,7 +239,7 @@ def test_end_to_end_lists_keep_a_fixed_weight_unless_the_lm_is_useless(rescore, 
     for name in "late", "shuffled":
         options = ["--beam-size", 3, "--weights", "auto", "--out", tmp_path / name]
         outcome = rescore("nbest", files / f"{name}.arpa", tmp_path / "beams.tsv", *options)
-        assert "the weight is fixed" in outcome.err and ("seldom agrees" in outcome.err) == (name == "shuffled")
+        assert "the weight is fixed" in outcome.err and ("its agreement" in outcome.err) == (name == "shuffled")
         weights[name] = json.loads((tmp_path / name / "report.json").read_text())["weights"]["nn_weight"]
     assert weights["shuffled"] < 0.15 < weights["late"]
 

@@ -27,8 +27,8 @@ from lmadapt_rescore.tuning.weights import Weights
 
 Rounds = Iterable[tuple[Ints, States]]
 
-# Each is about three hours of speech. More would take memory and time, and change no weight.
-_MAX_LIST_TOKENS = 4_000_000
+# Each is some hours of speech. More would take memory and time, and change no weight.
+_MAX_LIST_COSTS = 8_000_000  # tokens times LMs
 _MAX_LATTICE_ARCS = 500_000
 _DISTINCT_PATHS = 100
 
@@ -52,7 +52,8 @@ def list_evidence(
     transcribed = np.array([bool(references and key in references) for key in lists.keys])
     members, indices = [], []
     columns: list[dict[str, NDArray[Any]]] = []
-    for utterances, starts in _sampled(rounds, lists.sizes * (lists.longest + 1), _MAX_LIST_TOKENS, transcribed):
+    sizes = lists.sizes * (lists.longest + 1) * len(weights.mixture.lms)
+    for utterances, starts in _sampled(rounds, sizes, _MAX_LIST_COSTS, transcribed):
         for index, one, costs in list_token_costs(ensemble, lists, utterances, starts):
             lm_costs, old_costs, previous_words = mixer.list_tokens(one, costs)
             lengths = counts = one.lengths + 1

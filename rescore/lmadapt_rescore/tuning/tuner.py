@@ -153,7 +153,7 @@ class Tuner:
         if limit >= weights.nn_weight:
             note(f"{fixed}.")
             return weights
-        note(f"{fixed}; but this LM seldom agrees with the recogniser, so it gets {limit:g}.")
+        note(f"{fixed} at most. By its agreement with the recogniser, this LM gets {limit:g}.")
         return replace(weights, nn_weight=limit)
 
 
