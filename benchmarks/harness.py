@@ -24,7 +24,8 @@ class Timing:
 def timed(command: list[str | Path], repeats: int = 1, one_thread: bool = True, folder: Path | None = None) -> Timing:
     """The median of several runs of a whole process."""
     environment = os.environ | ONE_THREAD if one_thread else dict(os.environ)
-    environment.pop("OPENBLAS_CORETYPE", None)  # Kaldi gets the best kernels for this processor
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # Kaldi gets the best kernels for this processor
+        environment.pop(name, None)
     environment.pop("OPENBLAS_L2_SIZE", None)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # as after `pip install`, modules are compiled once
     timings = []

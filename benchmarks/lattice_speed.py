@@ -76,14 +76,16 @@ def main() -> None:
         def ours(subcommand, kind, *options, folder=test, threads=1, repeats=arguments.repeats):
             command = ["lmadapt-rescore", subcommand, work / kind, folder, "--segments", folder / "segments"]
             command += ["--words", words, "--old-lm", old_lm, f"--nn-weight={arguments.weight}", "--lm-weight=10"]
-            return timed([*command, "--out", work / "out", "--device=cpu", f"--threads={threads}", *options], repeats)
+            return timed(
+                [*command, "--out", work / subcommand, "--device=cpu", f"--threads={threads}", *options], repeats
+            )
 
         def lattice(label, kind, *options, **how):
             record(label, ours("lattice", kind, f"--write-lattices={lattices}", *options, **how), lattice_wer())
 
         def nbest(label, kind, *options):
             run = ours("nbest", kind, "--old-lm-backoff=failure", "--ref", test / "text", *options, repeats=1)
-            record(label, run, json.loads((work / "out" / "report.json").read_text())["wer"]["after"]["wer"])
+            record(label, run, json.loads((work / "nbest" / "report.json").read_text())["wer"]["after"]["wer"])
 
         kaldi("Kaldi")
         if arguments.script_defaults:

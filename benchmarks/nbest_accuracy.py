@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("test", type=Path)
     parser.add_argument("exported", type=Path)
     parser.add_argument("--unadapted", type=Path, help="an exported model to compare with")
+    parser.add_argument("--int8", type=Path, help="the same model, exported with --int8")
     parser.add_argument("--exact", action="store_true", help="also try normalised scores, which takes minutes")
     arguments = parser.parse_args()
 
@@ -63,6 +64,9 @@ def main() -> None:
         measure("`--context none`", model, *tuned(model, "--context=none"), "--context=none")
         if arguments.exact:
             measure("`--normalize exact`", model, *weights, "--normalize=exact")
+            measure("The same, tuned again", model, *tuned(model, "--normalize=exact"), "--normalize=exact")
+        if arguments.int8:
+            measure("`--int8`", arguments.int8, *weights)
         if arguments.unadapted:
             measure("`--adaptation none`", arguments.unadapted, *tuned(arguments.unadapted))
         oracle = json.loads((work / "0" / "report.json").read_text())["wer"]["oracle"]["wer"]

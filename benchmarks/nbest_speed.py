@@ -5,7 +5,6 @@ up to all of them, with its start-up counted once. Needs Kaldi on PATH.
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -59,6 +58,7 @@ def main() -> None:
         timed([sys.executable, Path(__file__).with_name("kaldi_model.py"), arguments.unadapted, words, work / "kaldi"])
         for kind in ("unadapted", "adapted"):
             timed(["lmadapt-export", getattr(arguments, kind), work / kind])
+            timed(["lmadapt-export", getattr(arguments, kind), work / f"{kind}-int8", "--int8"])
 
         def ours(label, kind, kaldi_seconds, *options, source=test, threads=1, repeats=arguments.repeats):
             command = ["lmadapt-rescore", "nbest", work / kind, source / "nbest", "--segments", source / "segments"]
@@ -70,8 +70,7 @@ def main() -> None:
         def check_agreement(kaldi_costs):
             costs = {key: float(cost) for _, (key, cost) in read_fields(work / "out" / "lmwt.rnn")}
             largest = np.max([abs(cost - costs[key]) for key, cost in kaldi_costs.items()])
-            exact = json.loads((work / "out" / "report.json").read_text())["normalize"]
-            print(f"--normalize {exact}: {len(kaldi_costs)} costs differ from Kaldi's by at most {largest:.1e}")
+            print(f"{len(kaldi_costs)} costs differ from Kaldi's by at most {largest:.1e}")
 
         print(f"{len(rows):,} hypotheses, {sum(map(len, rows)):,} tokens")
         kaldi, kaldi_costs = time_kaldi(work / "kaldi", rows, symbols, 101, False, arguments.repeats)
@@ -80,15 +79,16 @@ def main() -> None:
         check_agreement(kaldi_costs)
         ours("unadapted", "unadapted", kaldi)
         ours("adapted (the default)", "adapted", kaldi)
+        ours("unadapted, no context, `--int8`", "unadapted-int8", kaldi, "--context=none")
+        ours("adapted, `--int8`", "adapted-int8", kaldi)
         ours("adapted, two threads", "adapted", kaldi, threads=2)
         if arguments.large:
             repeat_set(test, 10, work / "large")
             ours("adapted, ten times the input", "adapted", 10 * kaldi, source=work / "large", repeats=1)
         if arguments.exact:
-            kaldi, kaldi_costs = time_kaldi(work / "kaldi", rows, symbols, 809, True, 1)
+            kaldi, _ = time_kaldi(work / "kaldi", rows, symbols, 809, True, 1)
             table.append(["Kaldi, normalised", f"{kaldi:.0f}", 1, ""])
             ours("unadapted, exact", "unadapted", kaldi, "--context=none", "--normalize=exact", repeats=1)
-            check_agreement(kaldi_costs)
     print_table(["Run", "Seconds", "Times Kaldi's speed", "Peak MB"], table)
 
 

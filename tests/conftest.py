@@ -43,7 +43,12 @@ def trained_model(sotu, tmp_path_factory):
         (folder / "train.txt").write_text("".join(islice(text, 55_000, None)))
     train = Corpus.read(folder / "train.txt")
     valid = Corpus.read(sotu / "valid.txt.gz", train.vocabulary)
-    fit(train, valid, folder / "trained", Settings(hidden=48, topics=8, factors=4, window=60, epochs=2, dropout=0.0))
+    fit(
+        train,
+        valid,
+        folder / "trained",
+        Settings(hidden=48, topics=8, factors=4, window=60, epochs=2, dropout=0.0, batch_size=48),
+    )
     return folder / "trained"
 
 

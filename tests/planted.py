@@ -4,6 +4,7 @@ import keras
 import numpy as np
 
 from keras_lmadapt import Settings, TrainedModel, fit_topics
+from keras_lmadapt.layers import TopicFeatures
 from keras_lmadapt.training.recipes import build_network
 from keras_lmadapt.training.settings import ADAPTATIONS, RECIPES
 
@@ -35,7 +36,8 @@ def random_model(corpus, adaptation="factorized", recipe="fast", layers=1):
     topics = None
     if adaptation != "none":
         topics = fit_topics(corpus, settings.topics, settings.window, per_word=recipe == "paper", deadline=0)
-        topics.iterations = 6  # for a quick export
+        weights, topics = topics.get_weights(), TopicFeatures.from_config(topics.get_config() | {"iterations": 4})
+        topics.set_weights(weights)  # fewer iterations export sooner
     network = build_network(settings, corpus.counts, topics)
     randomize(network.trainable_weights)
     return TrainedModel(network, corpus.vocabulary, unknown_cost=3.0, self_normalized=recipe == "fast")

@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> None:
     model = load_model(arguments)
     from lmadapt_export.exporting import export
 
-    difference = export(model, arguments.out)
+    difference = export(model, arguments.out, arguments.int8)
     note(f"Wrote {arguments.out}. Its costs are within {difference:.0e} a word of those of Keras.")
 
 
@@ -26,5 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("lmadapt-export", __doc__)
     add_model_argument(parser)
     parser.add_argument("out", type=Path, metavar="OUT", help="the folder to write")
+    parser.add_argument("--int8", action="store_true", help="faster on a CPU, with costs that are not exact")
     parser.set_defaults(run=run)
     return run_command(parser, argv)

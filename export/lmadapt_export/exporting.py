@@ -3,18 +3,21 @@
 from pathlib import Path
 
 from keras_lmadapt.trained_model import TrainedModel
-from lmadapt_export.conversion import WEIGHTS_FILE, convert, write_weights
+from lmadapt_export.conversion import WEIGHTS_FILE, convert, quantize, write_weights
 from lmadapt_export.graphs import graph_functions, state_widths
 from lmadapt_export.parity import largest_difference
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import output_folder
 from lmadapt_rescore.scoring.description import DESCRIPTION_FILE, Description, checksum
 
-TOLERANCE = 1e-4  # in the cost of a word
+TOLERANCE, INT8_TOLERANCE = 1e-4, 1.0  # in the cost of a word
 
 
-def export(model: TrainedModel, folder: str | Path) -> float:
-    """Write the model for the rescorer. Returns the largest difference that was found from Keras's cost of a word."""
+def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float:
+    """Write the model for the rescorer. Returns the largest difference that was found from Keras's cost of a word.
+
+    With `int8`, the LSTM's step is faster on a CPU, and costs vary a little with what is scored beside them.
+    """
     network, topic_features = model.network, model.network.topic_features
     functions = graph_functions(network)
     binary_files = [WEIGHTS_FILE, *(f"{name}.onnx" for name in functions)]
@@ -24,6 +27,8 @@ def export(model: TrainedModel, folder: str | Path) -> float:
             converted = convert(function, network.weights, initializers)
             (staged / f"{name}.onnx").write_bytes(converted.SerializeToString())
             inputs[name] = [value.name for value in converted.graph.input]
+        if int8:
+            quantize(staged / "step.onnx")
         model.vocabulary.write(staged / "words.txt")
         Description(
             vocabulary_size=len(model.vocabulary),
@@ -36,7 +41,8 @@ def export(model: TrainedModel, folder: str | Path) -> float:
             graphs=inputs,
             checksums={name: checksum(staged / name) for name in binary_files},
         ).write(staged)
-        if not (difference := largest_difference(model, staged)) <= TOLERANCE:
+        if not (difference := largest_difference(model, staged)) <= (INT8_TOLERANCE if int8 else TOLERANCE):
             message = f"the exported costs differ from those of Keras by {difference:.1e}, so nothing was written"
-            raise InputError(f"{message}; an adaptation layer must treat each position on its own")
+            remedy = "drop --int8" if int8 else "an adaptation layer must treat each position on its own"
+            raise InputError(f"{message}; {remedy}")
     return difference

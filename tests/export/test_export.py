@@ -15,6 +15,7 @@ from lmadapt_export.exporting import export
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.scoring.context import ContextReader, first_pass_starts
 from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.scoring.sentences import score_sentences
 from lmadapt_rescore.scoring.trie import token_costs
 from tests.planted import ARCHITECTURES, planted_text, random_model
 
@@ -97,7 +98,7 @@ def test_a_wrong_export_is_not_written(planted, tmp_path, layer, cause):
 
 
 def test_the_example_layer_trains_exports_and_rescores(command, rescore, tmp_path):
-    (tmp_path / "train").write_text(planted_text(900))
+    (tmp_path / "train").write_text(planted_text(500))
     (tmp_path / "lines").write_text("likely the sea1 of sea2\nunlikely sea1 sea2 of the\n")
 
     def run(*arguments):
@@ -136,3 +137,11 @@ def test_kaldi_gives_the_same_costs(kaldi, rescore, planted, tmp_path, monkeypat
     ours = rescore("score", tmp_path / "exported", tmp_path / "words", "--per-token", "--normalize", normalize).out
     for mine, other in zip(ours.splitlines(), theirs.splitlines(), strict=True):
         np.testing.assert_allclose(np.array(mine.split()[1:], float), -np.array(other.split()[1:], float), atol=1e-4)
+
+
+def test_int8_costs_are_close(command, trained_model, exported_model, sotu, tmp_path):
+    assert command(main, trained_model, tmp_path, "--int8").status == 0
+    assert ("", "MatMulInteger") in operators(tmp_path)["step.onnx"]
+    sentences = [line.split(" ", 1)[1] for line in (sotu / "dev" / "text").read_text().splitlines()]
+    rounded, exact = (score_sentences(ExportedModel(folder, "cpu"), sentences) for folder in (tmp_path, exported_model))
+    assert 0 < np.abs(rounded - exact).mean() < 0.2

@@ -16,7 +16,7 @@ from lmadapt_rescore.nbest.rescoring import rescore_lists
 from lmadapt_rescore.outputs import check_picture_path
 from lmadapt_rescore.tuning import plot
 from lmadapt_rescore.tuning.criterion import Criterion
-from lmadapt_rescore.tuning.supervised import tune_on_references
+from lmadapt_rescore.tuning.supervised import tune_first_pass, tune_on_references
 from lmadapt_rescore.tuning.tuner import Plan, Tuner
 from lmadapt_rescore.tuning.weights import WEIGHTS_FORMAT, Weights
 
@@ -74,12 +74,15 @@ def run(arguments: Namespace) -> None:
 
     errors = {}
     if references and isinstance(source, NBestLists):
+        wrong = {one.key: references.errors_in(one, source.symbols) for one in source if one.key in references}
+        if supervised and not source.end_to_end:
+            weights = tune_first_pass(((one, wrong[one.key]) for one in source if one.key in wrong), weights, held)
         costs = rescore_lists(lms, source, recordings, weights, arguments.context, ignored).neural_costs
         scored = [(one, neural) for one, neural in zip(source, costs, strict=True) if one.key in references]
         if supervised:
-            counted = ((one, neural, references.errors_in(one, source.symbols)) for one, neural in scored)
+            counted = ((one, neural, wrong[one.key]) for one, neural in scored)
             nn_weight = 1.0 if not source.end_to_end and (weights.mixture or not plan.keep_first_pass) else None
-            weights = tune_on_references(counted, source.end_to_end, (nn_weight, *held), weights.mixture)
+            weights = tune_on_references(counted, source.end_to_end, (nn_weight, *held), weights)
         references.keep_only(transcribed)
         for stage, choices in {
             "before": {one.key: choose(one, weights.first_pass_costs(one)) for one, _ in scored},

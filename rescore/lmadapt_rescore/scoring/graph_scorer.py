@@ -10,7 +10,7 @@ from lmadapt_rescore.scoring.graphs import Graph
 from lmadapt_rescore.scoring.scorer import States
 from lmadapt_rescore.vocabulary import UNKNOWN
 
-_MAX_ROWS = 2048
+_MAX_ROWS = 768  # with more, a step's arrays no longer stay in the processor's cache
 _MAX_EXACT_SCORES = 1 << 23  # rows times vocabulary, in one call
 _TOPIC_ROWS = 64  # windows in one call: their matrices then stay in the processor's cache
 _CACHED_WORDS = 8192

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of
-from lmadapt_rescore.mixtures.mixture import Mixture
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.tuning.weights import Weights
 
@@ -52,24 +51,33 @@ class ErrorSurface:
         return points.reshape(-1, 3)[chosen].tolist()
 
 
+def _axes(end_to_end: bool, held: Sequence[float | None]) -> list[Floats]:
+    # End to end, there is no graph cost to weigh the score against.
+    grids = _NN_WEIGHTS, np.ones(1) if end_to_end else _LM_WEIGHTS, _PENALTIES
+    return [grid if value is None else np.array([value]) for grid, value in zip(grids, held, strict=True)]
+
+
+def tune_first_pass(
+    counted: Iterable[tuple[NBestList, Ints]], start: Weights, held: Sequence[float | None] = (None, None)
+) -> Weights:
+    """`start` with the best first-pass weights, given lists and their errors. They decide the context, so come first."""
+    surface = ErrorSurface((one, one.old_lm, errors) for one, errors in counted)
+    point = 0.0, start.first_pass_lm_weight, start.first_pass_word_penalty
+    _, lm_weight, word_penalty = surface.best(_axes(False, (0.0, *held)), point)
+    return replace(start, first_pass_lm_weight=lm_weight, first_pass_word_penalty=word_penalty)
+
+
 def tune_on_references(
     scored: Iterable[tuple[NBestList, Floats, Ints]],
     end_to_end: bool = False,
     held: Sequence[float | None] = (None, None, None),
-    mixture: Mixture | None = None,
+    start: Weights | None = None,
 ) -> Weights:
-    """Search for the first pass's weights, then for the rescoring's. `scored` is as for `ErrorSurface`.
+    """`start`, or the defaults, with the best weights for the rescoring. `scored` is as for `ErrorSurface`.
 
-    `held` has the neural weight, LM weight and word penalty that are not to be searched for. `mixture` is passed on.
+    `held` has the neural weight, LM weight and word penalty that are not to be searched for.
     """
-    surface, default = ErrorSurface(scored), Weights.default(end_to_end, *held)
-    # End to end, there is no graph cost to weigh the score against, and the first pass has made its choice.
-    grids = _NN_WEIGHTS, np.ones(1) if end_to_end else _LM_WEIGHTS, _PENALTIES
-    nn_weights, *others = (
-        grid if value is None else np.array([value]) for grid, value in zip(grids, held, strict=True)
-    )
-    first_pass = [default.first_pass_lm_weight, default.first_pass_word_penalty]
-    if not end_to_end:
-        _, *first_pass = surface.best([np.zeros(1), *others], [0.0, *first_pass])
-    best = surface.best([nn_weights, *others], [default.nn_weight, default.lm_weight, default.word_penalty])
-    return replace(Weights(*best, *first_pass), mixture=mixture)  # type: ignore[arg-type]
+    default = Weights.default(end_to_end, *held)
+    point = default.nn_weight, default.lm_weight, default.word_penalty
+    nn_weight, lm_weight, word_penalty = ErrorSurface(scored).best(_axes(end_to_end, held), point)
+    return replace(start or default, nn_weight=nn_weight, lm_weight=lm_weight, word_penalty=word_penalty)
