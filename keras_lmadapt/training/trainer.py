@@ -55,17 +55,18 @@ class Trainer(keras.Model):
             outputs.append(states[-2])
         return ops.transpose(ops.stack(outputs), (1, 0, 2)), states
 
-    def _scores(self, features: Tensor, topics: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Each target's score, and ln Z or its estimate."""
+    def _costs(self, features: Tensor, topics: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Each target's cost, and ln Z; or their estimates."""
         if self.sampler is None:
             scores = self.network.scores(features, topics, None)
-            target_scores = tf.gather(scores, targets, batch_dims=1)
-            return target_scores, target_scores + tf.nn.sparse_softmax_cross_entropy_with_logits(targets, scores)
+            costs = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, scores)
+            return costs, costs + tf.gather(scores, targets, batch_dims=1)
         words, log_chances = self.sampler.draw(self.optimizer.iterations)
         target_scores = self.network.scores(features, topics, targets[:, None])
         # The target counts exactly once, so the sample stands for the other words only.
         others = self.network.scores(features, topics, words) - tf.where(words == targets[:, None], 1e4, log_chances)
-        return target_scores[:, 0], ops.logaddexp(target_scores[:, 0], ops.logsumexp(others, axis=1))
+        log_partitions = ops.logaddexp(target_scores[:, 0], ops.logsumexp(others, axis=1))
+        return log_partitions - target_scores[:, 0], log_partitions
 
     def train_step(self, data: tuple[dict[str, Tensor], Tensor, Tensor]) -> dict[str, Any]:
         inputs, targets, weights = data
@@ -77,9 +78,9 @@ class Trainer(keras.Model):
             else:
                 outputs, states = self.network.read(words, topics, states, training=True)
             features = self.network.features(as_rows(outputs), as_rows(topics), training=True)
-            scores, log_partitions = self._scores(features, as_rows(topics), ops.reshape(targets, (-1,)))
-            costs = log_partitions - scores
-            loss = ops.sum(weights * (costs + self.partition_penalty * ops.square(log_partitions))) / self.lanes
+            costs, log_partitions = self._costs(features, as_rows(topics), ops.reshape(targets, (-1,)))
+            losses = costs + self.partition_penalty * ops.square(log_partitions) if self.partition_penalty else costs
+            loss = ops.sum(weights * losses) / self.lanes
         variables = self.network.trainable_variables
         self.optimizer.apply(tape.gradient(loss, variables), variables)
         for variable, state in zip(self._carried.variables, states, strict=True):

@@ -60,7 +60,7 @@ def _axes(end_to_end: bool, held: Sequence[float | None]) -> list[Floats]:
 def tune_first_pass(
     counted: Iterable[tuple[NBestList, Ints]], start: Weights, held: Sequence[float | None] = (None, None)
 ) -> Weights:
-    """`start` with the best first-pass weights, given lists and their errors. They decide the context, so come first."""
+    """`start` with the best first-pass weights, given lists and their errors. These decide the context."""
     surface = ErrorSurface((one, one.old_lm, errors) for one, errors in counted)
     point = 0.0, start.first_pass_lm_weight, start.first_pass_word_penalty
     _, lm_weight, word_penalty = surface.best(_axes(False, (0.0, *held)), point)
