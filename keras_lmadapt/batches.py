@@ -144,20 +144,32 @@ class Epoch:
         return dataset.apply(tf.data.experimental.assert_cardinality(len(self) - skip))
 
 
+def _evaluation_lanes(corpus: Corpus, max_tokens: int | None) -> Iterator[tuple[Ints, Ints]]:
+    """The starts and stops of documents of like length, which are read side by side."""
+    offsets = np.unique(np.minimum(corpus.sentence_offsets[corpus.document_offsets], max_tokens or len(corpus.tokens)))
+    waiting = np.argsort(-np.diff(offsets), kind="stable")
+    while len(waiting):
+        sizes = _round_up(
+            offsets[waiting[:_EVALUATION_LANES] + 1] - offsets[waiting[:_EVALUATION_LANES]], _EVALUATION_STEPS
+        )
+        chosen, waiting = np.split(waiting, [np.count_nonzero(2 * sizes > sizes[0])])
+        yield offsets[chosen], offsets[chosen + 1]
+
+
 def evaluation_dataset(corpus: Corpus, topics: TopicFeatures | None, max_tokens: int | None = None) -> tf.data.Dataset:
     """Every token once, or the first `max_tokens`. A document has a lane to itself, so it is read as a whole."""
-    offsets = np.unique(np.minimum(corpus.sentence_offsets[corpus.document_offsets], max_tokens or len(corpus.tokens)))
-    longest_first = np.argsort(-np.diff(offsets), kind="stable")
-    sizes = _round_up(np.diff(offsets)[longest_first], _EVALUATION_STEPS)
 
     def groups() -> Iterator[tuple[Any, ...]]:
-        first = 0
-        while first < len(sizes):
-            lanes = int(np.count_nonzero(2 * sizes[first : first + _EVALUATION_LANES] > sizes[first]))
-            runs = [
-                corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in longest_first[first : first + lanes]
-            ]
-            yield from _Block(runs, np.full(lanes, sizes[first]), lanes).groups(_EVALUATION_STEPS, topics)
-            first += lanes
+        for starts, stops in _evaluation_lanes(corpus, max_tokens):
+            runs = [corpus.tokens[start:stop] for start, stop in zip(starts, stops, strict=True)]
+            sizes = np.full(len(runs), _round_up(len(runs[0]), _EVALUATION_STEPS))
+            yield from _Block(runs, sizes, len(runs)).groups(_EVALUATION_STEPS, topics)
 
     return _dataset(groups, None, _EVALUATION_STEPS, topics)
+
+
+def evaluation_places(corpus: Corpus, max_tokens: int | None = None) -> Iterator[Ints]:
+    """For each batch of `evaluation_dataset`, where in the corpus its targets are, without the padding."""
+    for starts, stops in _evaluation_lanes(corpus, max_tokens):
+        for step in range(0, stops[0] - starts[0], _EVALUATION_STEPS):
+            yield ranges(starts + step, (stops - starts - step).clip(0, _EVALUATION_STEPS))

@@ -88,6 +88,25 @@ class Corpus:
         """For each sentence, the first token of its document."""
         return np.repeat(self.sentence_offsets[self.document_offsets[:-1]], np.diff(self.document_offsets))
 
+    def spans(self, two_sided: bool = False) -> Ints:
+        """Each sentence's span for `Repeats`: its surroundings are its document's earlier text, or all the rest."""
+        starts, stops = self.sentence_offsets[:-1], self.sentence_offsets[1:]
+        ends = np.repeat(self.sentence_offsets[self.document_offsets[1:]], np.diff(self.document_offsets))
+        return np.column_stack([self.document_starts, starts, stops, ends if two_sided else stops])
+
+    def reversed(self) -> Self:
+        """The text read from its last word to its first. Each sentence still ends with `BOUNDARY`."""
+        file = _TokenFile()
+        for block in _blocks(self.tokens[-2::-1]):
+            file.append(block)
+        file.append(self.tokens[-1:])
+        offsets = (offsets[-1] - offsets[::-1] for offsets in (self.sentence_offsets, self.document_offsets))
+        return type(self)(self.vocabulary, file.finish(), next(offsets), next(offsets), self.counts)
+
+    def first(self, tokens: int) -> Self:
+        """The sentences that start within this many tokens."""
+        return self.part(0, int(self.sentence_offsets[:-1].searchsorted(tokens)))
+
     def part(self, start: int, stop: int) -> Self:
         """These sentences alone."""
         tokens, offsets = self.sentences(start, stop), self.sentence_offsets[start : stop + 1]

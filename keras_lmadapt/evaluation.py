@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_lmadapt.batches import evaluation_dataset
+from keras_lmadapt.batches import evaluation_dataset, evaluation_places
 from keras_lmadapt.corpus import Corpus
+from keras_lmadapt.layers import WordCache
 from keras_lmadapt.layers.adaptation import Tensor
 from keras_lmadapt.network import LanguageModel
 from lmadapt_rescore.arrays import Floats, Ints
+from lmadapt_rescore.repeats import Repeats, histories_of
 from lmadapt_rescore.vocabulary import UNKNOWN
 
 _MAX_SCORES = 1 << 23  # held at one time
@@ -28,39 +30,67 @@ class Evaluation:
     log_partition_deviation: float
 
 
-class Evaluator:
-    """Scores text with the state and the topic window carried through each document."""
+def _log_partitions(logits: Tensor, boosts: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+    return ops.logsumexp(logits if boosts is None else logits + tf.gather(boosts, rows), axis=1)
 
-    def __init__(self, network: LanguageModel) -> None:
-        self._network = network
+
+class Evaluator:
+    """Scores text with the state, the topic window and any `cache` carried through each document.
+
+    With `as_rescoring`, the cache also counts later sentences, and takes the text for a recogniser's. The result is
+    then no true perplexity.
+    """
+
+    def __init__(self, network: LanguageModel, cache: WordCache | None = None, as_rescoring: bool = False) -> None:
+        self._network, self._cache, self._as_rescoring = network, cache, as_rescoring
         topics = network.topic_count
         states = (tf.TensorSpec((None, network.hidden)),) * len(network.zero_states(1))
         sequences = [tf.TensorSpec((None, None), tf.int32), tf.TensorSpec((None, None, topics)), states]
-        rows = [tf.TensorSpec((None, network.hidden)), tf.TensorSpec((None, topics)), tf.TensorSpec((None,), tf.int32)]
+        rows = [tf.TensorSpec((None, network.hidden)), tf.TensorSpec((None, topics))]
         self._read = tf.function(network.read, input_signature=sequences, autograph=False)
-        self._score = tf.function(self._target_scores, input_signature=rows, autograph=False)
+        self._all_scores = tf.function(self._scores, input_signature=rows, autograph=False)
+        self._partitions = tf.function(_log_partitions, reduce_retracing=True, autograph=False)
+        self._boosts = cache and tf.function(cache.boosts, autograph=False)
 
-    def _target_scores(self, outputs: Tensor, topics: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self._network.scores(self._network.features(outputs, topics), topics, None)
-        return tf.gather(scores, targets, batch_dims=1), ops.logsumexp(scores, axis=1)
+    def _scores(self, outputs: Tensor, topics: Tensor) -> Tensor:
+        return self._network.scores(self._network.features(outputs, topics), topics, None)
 
-    def _positions(self, corpus: Corpus, max_tokens: int | None) -> Iterator[list[Floats]]:
-        """The LSTM's outputs, the topics and the targets of each batch, without its padding."""
+    def word_scores(self, corpus: Corpus, max_tokens: int | None = None) -> Iterator[tuple[Ints, Tensor]]:
+        """Blocks of places in the corpus, with the network's logits there. A single document's come in order."""
         states: list[Tensor] = []
-        for inputs, targets, weights in evaluation_dataset(corpus, self._network.topic_features, max_tokens):
+        rows = max(64, _MAX_SCORES // self._network.vocabulary_size)
+        batches = evaluation_dataset(corpus, self._network.topic_features, max_tokens)
+        for (inputs, _, weights), places in zip(batches, evaluation_places(corpus, max_tokens), strict=True):
             if not inputs["keeps_state"].numpy().any():
-                states = self._network.zero_states(len(targets))
+                states = self._network.zero_states(len(weights))
             outputs, states = self._read(inputs["words"], inputs["topics"], tuple(states))
-            yield [column.numpy()[weights.numpy() > 0] for column in (outputs, inputs["topics"], targets)]
+            outputs, topics = (column.numpy()[weights.numpy() > 0] for column in (outputs, inputs["topics"]))
+            for part in np.array_split(np.arange(len(places)), -(-len(places) // rows)):
+                yield places[part], self._all_scores(outputs[part], topics[part])
 
     def token_scores(self, corpus: Corpus, max_tokens: int | None = None) -> Iterator[tuple[Ints, Floats, Floats]]:
-        """Blocks of tokens with their logits and their ln Z. Those of a single document come in order."""
-        rows = max(64, _MAX_SCORES // self._network.vocabulary_size)
-        for columns in self._positions(corpus, max_tokens):
-            blocks = -(-len(columns[0]) // rows)
-            for outputs, topics, targets in zip(*(np.array_split(column, blocks) for column in columns), strict=True):
-                scores, log_partitions = self._score(outputs, topics, targets)
-                yield targets.astype(np.int32), scores.numpy().astype(float), log_partitions.numpy().astype(float)
+        """Blocks of tokens as in `word_scores`, with their raw scores and what normalising takes off them."""
+        if self._cache:
+            text = corpus.first(max_tokens or len(corpus.tokens))
+            repeats, spans, histories = Repeats(text.tokens), text.spans(self._as_rescoring), histories_of(text.tokens)
+        for places, logits in self.word_scores(corpus, max_tokens):
+            targets = corpus.tokens[places]
+            scores = np.asarray(logits)[np.arange(len(places)), targets]
+            if not self._cache:
+                yield targets, scores.astype(float), self._partitions(logits).numpy().astype(float)
+                continue
+            sentences = corpus.sentence_offsets.searchsorted(places, "right") - 1
+            distinct, rows = np.unique(sentences, return_inverse=True)
+            boosts = tf.stack(
+                [self._boosts(*repeats.all_word_counts(span, logits.shape[1])) for span in spans[distinct]]
+            )
+            terms = self._cache(
+                repeats.evidence(spans[sentences], histories[places], targets), recognized=self._as_rescoring
+            )
+            raw, exact = (
+                self._cache.mix(scores - z, *terms).numpy() for z in (0, self._partitions(logits, boosts, rows))
+            )
+            yield targets, raw.astype(float), raw.astype(float) - exact
 
     def evaluate(self, corpus: Corpus, max_tokens: int | None = None) -> Evaluation:
         sums = np.zeros(6)

@@ -1,4 +1,4 @@
-"""A trained model and its folder: `model.keras`, `words.txt` and `description.json`."""
+"""A trained model and its folder: `.keras` files, `words.txt` and `description.json`."""
 
 import math
 from collections.abc import Collection
@@ -9,6 +9,7 @@ from typing import Any, Self
 import keras
 
 from keras_lmadapt.corpus import Corpus
+from keras_lmadapt.layers import WordCache
 from keras_lmadapt.network import LanguageModel
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import check_output_folder, output_folder
@@ -17,7 +18,8 @@ from lmadapt_rescore.versioned import StoredFormat
 from lmadapt_rescore.vocabulary import UNKNOWN, Vocabulary
 
 _FORMAT = StoredFormat("trained model", 1, "lmadapt fit")
-_KIND, _FILES = "a trained model", ("model.keras", "words.txt", "description.json")
+_ARCHIVES = {"network": "model.keras", "cache": "cache.keras", "backward": "backward.keras"}
+_KIND, _FILES = "a trained model", (*_ARCHIVES.values(), "words.txt", "description.json")
 # A rare word's cost varies by some nats with its context. With no margin, half of them cost more than an unknown word.
 _UNKNOWN_MARGIN = math.log(1000)
 
@@ -36,7 +38,7 @@ class _Description:
     vocabulary_size: int
     unknown_cost: float
     self_normalized: bool
-    checksum: int
+    checksums: dict[str, int]  # CRC-32 by file name
     training: dict[str, Any]
 
 
@@ -47,6 +49,8 @@ class TrainedModel:
     unknown_cost: float  # see `unknown_word_cost`
     self_normalized: bool = False  # whether it was trained so that raw scores serve as log-probabilities
     training: dict[str, Any] = field(default_factory=dict)  # a record of the settings and of each epoch
+    cache: WordCache | None = None
+    backward: LanguageModel | None = None  # reads from right to left, with no topics
 
     @classmethod
     def of(cls, network: LanguageModel, train: Corpus) -> Self:
@@ -55,10 +59,14 @@ class TrainedModel:
 
     def save(self, folder: str | Path) -> None:
         with output_folder(folder, _KIND, _FILES) as staged:
-            self.network.save(archive := staged / "model.keras")
+            checksums = {}
+            for part, name in _ARCHIVES.items():
+                if (model := getattr(self, part)) is not None:
+                    model.save(staged / name)
+                    checksums[name] = checksum(staged / name)
             self.vocabulary.write(staged / "words.txt")
             description = _Description(
-                len(self.vocabulary), self.unknown_cost, self.self_normalized, checksum(archive), self.training
+                len(self.vocabulary), self.unknown_cost, self.self_normalized, checksums, self.training
             )
             _FORMAT.write(staged / "description.json", asdict(description))
 
@@ -68,13 +76,21 @@ class TrainedModel:
         folder = Path(folder)
         description = _FORMAT.read_as(_Description, folder / "description.json")
         vocabulary = Vocabulary.read(folder / "words.txt", description.vocabulary_size)
-        if not (archive := folder / "model.keras").is_file() or checksum(archive) != description.checksum:
-            raise InputError("is missing, damaged or from another model; copy the model folder again", archive)
-        try:
-            network = keras.saving.load_model(archive, compile=False, safe_mode=True)
-        except (TypeError, ValueError) as error:
-            cause = str(error).rpartition("Exception encountered: ")[2].split(". ")[0].split("\n")[0]
-            raise InputError(
-                f"cannot be loaded ({cause}); name your own layer's module with --import", archive
-            ) from error
-        return cls(network, vocabulary, description.unknown_cost, description.self_normalized, description.training)
+        sums = description.checksums
+        parts = {
+            part: _load_archive(folder / name, sums.get(name))
+            for part, name in _ARCHIVES.items()
+            if name in sums or part == "network"
+        }
+        facts = description.unknown_cost, description.self_normalized, description.training
+        return cls(parts.pop("network"), vocabulary, *facts, **parts)
+
+
+def _load_archive(archive: Path, expected_checksum: int | None) -> keras.Model:
+    if not archive.is_file() or checksum(archive) != expected_checksum:
+        raise InputError("is missing, damaged or from another model; copy the model folder again", archive)
+    try:
+        return keras.saving.load_model(archive, compile=False, safe_mode=True)
+    except (TypeError, ValueError) as error:
+        cause = str(error).rpartition("Exception encountered: ")[2].split(". ")[0].split("\n")[0]
+        raise InputError(f"cannot be loaded ({cause}); name your own layer's module with --import", archive) from error

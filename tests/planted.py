@@ -4,7 +4,8 @@ import keras
 import numpy as np
 
 from keras_lmadapt import Settings, TrainedModel, fit_topics
-from keras_lmadapt.layers import TopicFeatures
+from keras_lmadapt.layers import TopicFeatures, WordCache
+from keras_lmadapt.training.cache_fitting import word_traits
 from keras_lmadapt.training.recipes import build_network
 from keras_lmadapt.training.settings import ADAPTATIONS, RECIPES
 
@@ -28,6 +29,13 @@ def randomize(weights, seed=0):
     rng = np.random.default_rng(seed)
     for weight in weights:
         weight.assign(rng.normal(0, 0.4, weight.shape))
+
+
+def random_cache(corpus):
+    cache = WordCache(len(corpus.vocabulary))
+    cache.set_traits(*word_traits(corpus))
+    randomize(cache.trainable_weights)
+    return cache
 
 
 def random_model(corpus, adaptation="factorized", recipe="fast", layers=1):

@@ -19,16 +19,17 @@ def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float
     With `int8`, the LSTM's step is faster on a CPU, and costs vary a little with what is scored beside them.
     """
     network, topic_features = model.network, model.network.topic_features
-    functions = graph_functions(network)
+    functions = graph_functions(model)
+    weights = [weight for part in (network, model.cache, model.backward) if part for weight in part.weights]
     binary_files = [WEIGHTS_FILE, *(f"{name}.onnx" for name in functions)]
     with output_folder(folder, "an exported model", [*binary_files, "words.txt", DESCRIPTION_FILE]) as staged:
-        initializers, inputs = write_weights(network.weights, staged), {}
+        initializers, inputs = write_weights(weights, staged), {}
         for name, function in functions.items():
-            converted = convert(function, network.weights, initializers)
+            converted = convert(function, weights, initializers)
             (staged / f"{name}.onnx").write_bytes(converted.SerializeToString())
             inputs[name] = [value.name for value in converted.graph.input]
-        if int8:
-            quantize(staged / "step.onnx")
+        for path in staged.glob("*step.onnx") if int8 else ():
+            quantize(path)
         model.vocabulary.write(staged / "words.txt")
         Description(
             vocabulary_size=len(model.vocabulary),

@@ -23,12 +23,14 @@ def largest_difference(model: TrainedModel, exported: Path) -> float:
     ends = offsets_of(_LENGTHS)[1:]
     tokens, rows = np.insert(words, ends, BOUNDARY), np.arange(len(_LENGTHS))
     document = Corpus(model.vocabulary, tokens, offsets_of(_LENGTHS + 1), np.array([0, len(rows)]), np.bincount(tokens))
-    _, scores, log_partitions = map(np.concatenate, zip(*Evaluator(model.network).token_scores(document), strict=True))
-
-    differences = []
-    for exact in {True, not model.self_normalized}:
-        scorer = ExportedModel(exported, "cpu", exact=exact).scorer
-        starts = first_pass_starts(scorer, [rows.tolist()], np.split(words, ends[:-1]))
-        expected = exact * log_partitions - scores + model.unknown_cost * (tokens == UNKNOWN)
-        differences.append(np.abs(token_costs(scorer, starts, rows, words, _LENGTHS) - expected).max())
+    sentences, differences = np.split(words, ends[:-1]), []
+    loaded = [ExportedModel(exported, "cpu", exact=exact) for exact in {True, not model.self_normalized}]
+    for network in filter(None, (model.network, model.backward)):
+        blocks = Evaluator(network, model.cache, as_rescoring=True).token_scores(document)
+        _, scores, log_partitions = map(np.concatenate, zip(*blocks, strict=True))
+        for one in loaded:
+            scorer = (one if network is model.network else one.backward()).scorer
+            starts = first_pass_starts(scorer, [rows.tolist()], sentences)
+            expected = one.exact * log_partitions - scores + model.unknown_cost * (tokens == UNKNOWN)
+            differences.append(np.abs(token_costs(scorer, starts, rows, words, _LENGTHS) - expected).max())
     return float(np.max(differences))

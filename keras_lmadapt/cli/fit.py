@@ -9,7 +9,7 @@ example:
 
 import math
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("train", type=Path, metavar="TRAIN")
-    parser.add_argument("--valid", type=Path, required=True, metavar="VALID", help="held-out text")
+    parser.add_argument(
+        "--valid", type=Path, required=True, metavar="VALID", help="held-out text, best whole documents"
+    )
     parser.add_argument("--adaptation", choices=ADAPTATIONS, default=Settings.adaptation, help="default: %(default)s")
     parser.add_argument(
         "--recipe", choices=RECIPES, default=Settings.recipe, help="paper is far slower (default: %(default)s)"
@@ -43,6 +45,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dropout", type=number(float, 0, 0.95), metavar="P", help="default: by the size of the text")
     parser.add_argument("--stop-words", type=Path, metavar="F", help="words for LDA to leave out, beside the commonest")
     parser.add_argument("--vocabulary", type=Path, metavar="WORDS", help="a word list (default: the words seen twice)")
+    for name, part in ("cache", "a cache of each recording's own words"), ("backward", "a right-to-left model"):
+        meaning = f"add {part} (default: only to the fast factorized model)"
+        parser.add_argument(f"--{name}", action=BooleanOptionalAction, help=meaning)
     add_run_options(parser)
     add_threads_option(parser)
 
@@ -60,7 +65,7 @@ def deadline_of(arguments: Namespace) -> float:
 def report(model: "TrainedModel", folder: Path) -> None:
     best = model.training["best"]
     note(f"Saved epoch {best['epoch']:.3g} in {folder}.")
-    print(f"validation perplexity {best['perplexity']:.2f}")
+    print(f"validation perplexity {model.training.get('with_cache', best)['perplexity']:.2f}")
 
 
 def run(arguments: Namespace) -> None:

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     from keras_lmadapt.corpus import Corpus
     from keras_lmadapt.evaluation import Evaluator
 
-    result = Evaluator(model.network).evaluate(Corpus.read(arguments.text, model.vocabulary))
+    result = Evaluator(model.network, model.cache).evaluate(Corpus.read(arguments.text, model.vocabulary))
     if arguments.json:
         counts = {"perplexity": result.perplexity, "tokens": result.tokens, "oovs": result.oovs}
         print(

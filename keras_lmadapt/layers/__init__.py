@@ -9,6 +9,7 @@ from keras_lmadapt.layers.lhuc import LHUCAdaptation
 from keras_lmadapt.layers.shared_factors import SharedFactorsAdaptation
 from keras_lmadapt.layers.stepwise_lstm import StepwiseLSTM
 from keras_lmadapt.layers.topic_features import TopicFeatures
+from keras_lmadapt.layers.word_cache import WordCache
 from keras_lmadapt.layers.word_table import WordTable, word_products
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "SharedFactorsAdaptation",
     "StepwiseLSTM",
     "TopicFeatures",
+    "WordCache",
     "WordTable",
     "word_products",
 ]

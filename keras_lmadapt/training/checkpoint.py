@@ -27,6 +27,7 @@ class Position:
     progress: float = 0.0  # of the learning rate's schedule
     rate_scale: float = 1.0
     topic_words: int = 0
+    finished: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)  # a record for each finished epoch
 
 
@@ -45,6 +46,9 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        """With no such file, the start of a run."""
+        if not path.exists():
+            return cls(Position(), [], [])
         try:
             with np.load(path, allow_pickle=False) as arrays:
                 groups = [[arrays[name] for name in arrays if name.startswith(kind)] for kind in ("variable_", "best_")]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,8 +14,9 @@ from keras_lmadapt.network import LanguageModel
 from keras_lmadapt.trained_model import TrainedModel, check_model_folder
 from keras_lmadapt.training.checkpoint import Checkpoint, Position
 from keras_lmadapt.training.recipes import prepare_recipe
-from keras_lmadapt.training.run import TrainingRun
+from keras_lmadapt.training.run import TrainingRun, share_of
 from keras_lmadapt.training.settings import FINETUNED_PARTS, Settings
+from lmadapt_rescore.command import note
 
 _RATE_SCALE = 0.15  # when everything is trained
 
@@ -57,20 +59,32 @@ def finetune(
         raise ValueError(f"`part` must be one of {FINETUNED_PARTS}, not {part!r}")
     check_model_folder(Path(out))
     keras.utils.set_random_seed(seed)
-    network, settings = (
-        _copy_to_train(model.network, part),
-        Settings(epochs=epochs, seed=seed).completed(len(train.tokens)),
-    )
+    settings = Settings(epochs=epochs, seed=seed).completed(len(train.tokens))
     # The sample must also cover the words that only the first training text had. The vocabulary ranks them.
     by_rank = 1 / np.arange(1, len(train.counts) + 1)
     counts = train.counts + np.round(by_rank / by_rank.sum() * max(len(train.tokens), 20 * len(by_rank))).astype(int)
-    recipe = prepare_recipe(settings, network, counts, model.self_normalized).scaled(
-        _RATE_SCALE if part == "all" else 1
+
+    def adapt(
+        old: LanguageModel, train: Corpus, valid: Corpus, until: float
+    ) -> tuple[LanguageModel, bool, dict[str, Any]]:
+        network = _copy_to_train(old, part)
+        recipe = prepare_recipe(settings, network, counts, model.self_normalized).scaled(
+            _RATE_SCALE if part == "all" else 1
+        )
+        run = TrainingRun(recipe, train, valid, settings, Checkpoint(Position(), [], []), None, until)
+        run.validate({"epoch": 0})
+        return network, *run.finish()
+
+    network, self_normalized, record = adapt(
+        model.network, train, valid, share_of(deadline, 0.5 if model.backward else 1)
     )
-    run = TrainingRun(recipe, train, valid, settings, Checkpoint(Position(), [], []), None, deadline)
-    run.validate({"epoch": 0})
-    self_normalized, record = run.finish()
-    training = {"finetuned": part, **record, "before": model.training}
-    adapted = replace(model, network=network, self_normalized=self_normalized, training=training)
+    training, backward = {"finetuned": part, **record, "before": model.training}, None
+    if model.backward:
+        note("Adapting the right-to-left model.")
+        backward, also_normalized, training["backward"] = adapt(
+            model.backward, train.reversed(), valid.reversed(), deadline
+        )
+        self_normalized &= also_normalized
+    adapted = replace(model, network=network, backward=backward, self_normalized=self_normalized, training=training)
     adapted.save(out)
     return adapted

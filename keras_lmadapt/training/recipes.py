@@ -69,11 +69,11 @@ class Recipe:
         return replace(self, learning_rates=[(optimizer, rate * factor) for optimizer, rate in self.learning_rates])
 
 
-def _fast_optimizer(network: LanguageModel) -> keras.optimizers.Optimizer:
+def _fast_optimizer(network: LanguageModel, table_rate_scale: float) -> keras.optimizers.Optimizer:
     """Row-wise AdaGrad for weights with a row for each word, whose gradients are sparse, and Adam for the rest."""
     adapting = {id(weight) for weight in network.adaptation.weights}
     optimizers = {
-        is_adapting: (RowAdagrad(0.2 * scale), keras.optimizers.Adam(0.005 * scale, beta_2=0.99))
+        is_adapting: (RowAdagrad(0.2 * scale * table_rate_scale), keras.optimizers.Adam(0.005 * scale, beta_2=0.99))
         for is_adapting, scale in ((False, 1.0), (True, _ADAPTATION_RATE_SCALE))
     }
 
@@ -84,14 +84,16 @@ def _fast_optimizer(network: LanguageModel) -> keras.optimizers.Optimizer:
     return keras.optimizers.MultiOptimizer(choose)
 
 
-def prepare_recipe(settings: Settings, network: LanguageModel, counts: Ints, self_normalize: bool = True) -> Recipe:
-    """`counts` and `self_normalize` are for the fast recipe's sample of words and its penalty on ln Z."""
+def prepare_recipe(
+    settings: Settings, network: LanguageModel, counts: Ints, self_normalize: bool = True, table_rate_scale: float = 1.0
+) -> Recipe:
+    """The last three are for the fast recipe: its sample of words, its penalty on ln Z, and its word tables."""
     lanes = settings.batch_size or Layout.lanes
     if settings.recipe == "paper":
         optimizer = keras.optimizers.Adagrad(0.1, initial_accumulator_value=0.0, global_clipnorm=5.0)
         trainer, layout = Trainer(network, lanes), Layout(lanes)
     else:
-        optimizer = _fast_optimizer(network)
+        optimizer = _fast_optimizer(network, table_rate_scale)
         trainer = Trainer(network, lanes, WordSampler(counts), partition_penalty=0.1 * self_normalize)
         layout = Layout(lanes, restart_rate=1 / 40, resegment_rate=0.05)
     trainer.compile(optimizer, jit_compile=False)

@@ -25,6 +25,11 @@ _MIN_GAIN = 0.001  # in validation perplexity, under which the learning rate is 
 _MAX_PARTITION_DEVIATION = 1.0  # beyond it, raw scores are no log-probabilities
 
 
+def share_of(deadline: float, share: float) -> float:
+    """When this share of the time that is left will have passed."""
+    return time.monotonic() + share * (deadline - time.monotonic())
+
+
 class TrainingRun:
     """Goes on from `start`, and keeps a checkpoint at `checkpoint` if that is given."""
 
@@ -126,14 +131,10 @@ class TrainingRun:
     def finish(self) -> tuple[bool, dict[str, Any]]:
         """Train, and leave the best weights in the network. Returns whether it is self-normalised, and a record."""
         position = self._position
-        while True:
+        while not position.finished:
             self.validate(self._train_epoch())
-            if (
-                position.progress == 1
-                or time.monotonic() > self._stop_time
-                or self._recipe.gives_up(position.rate_scale)
-            ):
-                break
+            out_of_time = time.monotonic() > self._stop_time
+            position.finished = position.progress == 1 or out_of_time or self._recipe.gives_up(position.rate_scale)
             self._save()
         for weight, value in zip(self._network.trainable_weights, self._best_weights, strict=True):
             weight.assign(value)

@@ -10,6 +10,8 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
+HASH_FACTOR = np.int64(0x5851F42D4C957F2D)  # odd, so that multiplying by it loses nothing
+
 
 def offsets_of(lengths: Ints) -> Ints:
     """Where each row starts, followed by where the last one ends."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import offsets_of
 from lmadapt_rescore.lattices.lattice import Lattice
+from lmadapt_rescore.scoring.scorer import Scorer
 
 SOTU = Path(__file__).parent / "sotu"
 WORDS = ["<eps>", "a", "b", "c", "[noise]"]
@@ -82,7 +83,7 @@ def assert_same_routes(found, expected):
     np.testing.assert_allclose([route[2:4] for route in found], [route[2:4] for route in expected], atol=2e-3)
 
 
-class TableScorer:
+class TableScorer(Scorer):
     """A word's cost depends on the last `memory` words, or on all, and on the number that its lattice starts with."""
 
     max_rows = 7
@@ -91,9 +92,6 @@ class TableScorer:
         self.table = np.random.default_rng(0).uniform(0, 6, (1009, 8)).astype(np.float32)
         self.modulus = 8**memory if memory else len(self.table)
         self.steps = 0
-
-    def prepare(self, words):
-        pass
 
     def advance(self, states, rows, words):
         assert len(rows) <= self.max_rows

@@ -39,7 +39,7 @@ def nbest(rescore, exported_model, tmp_path):
 
 
 def test_costs_follow_kaldis_formula(nbest):
-    out = nbest(LISTS, "--nn-weight=0.6", "--lm-weight=8", "--word-penalty=0.5", "--trn")
+    out = nbest(LISTS, "--nn-weight=0.6", "--lm-weight=8", "--word-penalty=0.5", "--trn", "--backward-beam=0")
     neural, costs = read_costs(out / "lmwt.rnn"), read_costs(out / "costs")
     assert list(neural) == list(costs) == list(LISTS)
     assert costs["u2-1"] == pytest.approx(100 / 8 + 1 + 0.6 * neural["u2-1"] + 0.4 * 10 + 0.5 * 3, abs=1e-4)
@@ -54,10 +54,33 @@ def test_context_modes(nbest):
     alone, first_pass, rescored = (costs(LISTS, context) for context in ("none", "first-pass", "rescored"))
     assert alone["u2-1"] == pytest.approx(alone["v1-1"], abs=1e-4)
     for shared, dropped in ((first_pass, "u1-2"), (rescored, "u1-1")):
-        assert [shared[key] for key in ("u1-1", "v1-1")] == pytest.approx([alone["u1-1"], alone["v1-1"]], abs=1e-4)
+        assert shared["v1-1"] == pytest.approx(alone["v1-1"], abs=1e-4)
+        assert (shared["u1-1"] == pytest.approx(alone["u1-1"], abs=1e-4)) == (shared is rescored)  # which is causal
         only_that_context = costs({key: row for key, row in LISTS.items() if key != dropped}, "first-pass")
         assert shared["u2-1"] == pytest.approx(only_that_context["u2-1"], abs=1e-4)
     assert np.diff(sorted(own["u2-1"] for own in (alone, first_pass, rescored))).min() > 1e-2
+
+
+@pytest.mark.parametrize("context", ["first-pass", "rescored", "none"])
+def test_the_right_to_left_model_has_half_the_say_among_the_contenders(nbest, trained_model, tmp_path, context):
+    from keras_lmadapt import Corpus, Evaluator, TrainedModel
+
+    lists = {"u1-1": "we must reform health care", "u1-2": ("we must reform wealth care", 500, 1, 10)}
+    lists |= {"u2-1": "health care is good", "v1-1": "and we will", "v1-2": "and he will"}
+    out = nbest(lists, "--nn-weight=1", "--context", context, "--backward-beam=20")
+    forward, neural = read_costs(out / "lmwt.rnn"), {key: cost - 11 for key, cost in read_costs(out / "costs").items()}
+    model = TrainedModel.load(trained_model)
+
+    def backward_cost(*read_in_turn):
+        (tmp_path / "text").write_text("\n".join(lists[key] for key in reversed(read_in_turn)))
+        text = Corpus.read(tmp_path / "text", model.vocabulary).reversed()
+        ((_, scores, _),) = Evaluator(model.backward, model.cache, as_rescoring=True).token_scores(text)
+        return -scores[text.sentence_offsets[-2] :].sum()
+
+    checked = [["v1-1"], ["v1-2"], *{"first-pass": [["u2-1", "u1-1"]], "rescored": [["u1-1", "u2-1"]]}.get(context, [])]
+    for keys in checked:
+        assert neural[keys[-1]] == pytest.approx((forward[keys[-1]] + backward_cost(*keys)) / 2, abs=1e-3)
+    assert neural["u1-2"] - 40 - forward["u1-2"] == pytest.approx(neural["u1-1"] - forward["u1-1"], abs=1e-3)
 
 
 def test_non_speech_keeps_its_old_cost_and_is_no_context_and_case_is_kept(nbest):

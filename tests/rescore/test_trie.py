@@ -5,6 +5,7 @@ import pytest
 
 from lmadapt_rescore.scoring.context import empty_start
 from lmadapt_rescore.scoring.model import ExportedModel
+from lmadapt_rescore.scoring.scorer import Scorer
 from lmadapt_rescore.scoring.trie import sentence_costs, token_costs
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
 
@@ -13,12 +14,9 @@ def mixed(history, word):
     return (history * 31 + word + 7) % 1009
 
 
-class HashScorer:
+class HashScorer(Scorer):
     def __init__(self, max_rows):
         self.max_rows, self.steps, self.widest = max_rows, 0, 0
-
-    def prepare(self, words):
-        pass
 
     def advance(self, states, rows, words):
         self.steps += len(rows)

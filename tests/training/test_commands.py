@@ -30,6 +30,8 @@ def fit_arguments(tmp_path):
         tmp_path / "model",
         "--hidden=8",
         "--topics=3",
+        "--no-cache",
+        "--no-backward",
     ]
 
 
@@ -63,6 +65,17 @@ def test_a_killed_run_resumes(command, fit_arguments, tmp_path):
     costs = [record["train_cost"] for record in history]
     assert max(costs[2:]) < costs[0]
     assert not list(tmp_path.glob("*.npz"))
+
+
+def test_a_run_killed_in_its_last_stage_does_not_train_the_first_again(command, fit_arguments, tmp_path, monkeypatch):
+    arguments = [*fit_arguments, "--epochs=3", "--backward", "--cache"]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(fitting, "add_cache", lambda *_: 1 / 0)
+        command(main, *arguments)
+    resumed = command(main, *arguments)
+    assert "/3" not in resumed.err and "Epoch 1/1" in resumed.err and not list(tmp_path.glob("*.npz"))
+    measured = command(main, "perplexity", tmp_path / "model", tmp_path / "valid").out
+    assert measured.split()[1] == resumed.out.split()[-1]
 
 
 def test_the_time_limit_shortens_the_schedule(command, fit_arguments, tmp_path, monkeypatch):
@@ -120,7 +133,7 @@ def test_another_programs_folder_is_not_overwritten(command, fit_arguments, tmp_
     assert (tmp_path / "model" / "words.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["model.keras", "words.txt", "description.json"])
+@pytest.mark.parametrize("name", ["model.keras", "cache.keras", "words.txt", "description.json"])
 def test_a_damaged_model_file_is_named(command, trained_model, sotu, tmp_path, name):
     path = shutil.copytree(trained_model, tmp_path / "model") / name
     path.write_bytes(path.read_bytes()[:500])

@@ -11,12 +11,21 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from lmadapt_rescore.cli import options
+from lmadapt_rescore.command import number
+from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="EXPORTED", help=options.NEW_LM)
     options.add_list_input(parser)
     options.add_rescoring_options(parser)
+    parser.add_argument(
+        "--backward-beam",
+        type=number(float, 0),
+        default=BACKWARD_BEAM,
+        metavar="B",
+        help="a right-to-left model scores the hypotheses this close to the best; at 0, none (default: %(default)g)",
+    )
     options.add_lattice_output(parser, "for the rescored hypotheses when INPUT is lattices").add_argument(
         "--write-archives", action="store_true", help="also write to DIR what Kaldi's scripts keep in archives.JOB"
     )
@@ -51,9 +60,11 @@ def run(arguments: Namespace) -> None:
         lms = loading.load_lms(arguments, weights, lists.symbols)
         if arguments.weights == "auto":
             weights = tuning.automatic_weights(arguments, lms, lists, weights, recordings, ignored)
-        rescored = rescore_lists(lms, lists, recordings, weights, arguments.context, ignored, arguments.mbr)
+        rescored = rescore_lists(
+            lms, lists, recordings, weights, arguments.context, ignored, arguments.mbr, arguments.backward_beam
+        )
 
-        write_costs(folder / "lmwt.rnn", zip(lists, rescored.neural_costs, strict=True))
+        write_costs(folder / "lmwt.rnn", zip(lists, rescored.forward_costs, strict=True))
         totals = ((one, weights.costs(one, neural)) for one, neural in zip(lists, rescored.neural_costs, strict=True))
         write_costs(folder / "costs", totals)
         stages = {"before": rescored.transcripts(rescored.first_pass), "after": rescored.transcripts()}

@@ -43,7 +43,7 @@ def add_context_options(parser: ArgumentParser) -> None:
         "--context",
         choices=("first-pass", "rescored", "none"),
         default="first-pass",
-        help="which text of the earlier utterances the model reads (default: first-pass)",
+        help="the first-pass text of all other utterances (default), or causally the rescored text of earlier ones",
     )
     group.add_argument(
         "--context-text",

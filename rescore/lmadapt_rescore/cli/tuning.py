@@ -12,6 +12,7 @@ from lmadapt_rescore.lattices.limits import Pruning
 from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
+from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
 from lmadapt_rescore.nbest.rescoring import rescore_lists
 from lmadapt_rescore.outputs import check_picture_path
 from lmadapt_rescore.tuning import plot
@@ -20,6 +21,7 @@ from lmadapt_rescore.tuning.supervised import tune_first_pass, tune_on_reference
 from lmadapt_rescore.tuning.tuner import Plan, Tuner
 from lmadapt_rescore.tuning.weights import WEIGHTS_FORMAT, Weights
 
+_TUNING_BEAM = 3 * BACKWARD_BEAM  # other weights bring other hypotheses into the race
 _SUPERVISED = 0.9  # of the utterances have transcripts
 
 
@@ -77,7 +79,9 @@ def run(arguments: Namespace) -> None:
         wrong = {one.key: references.errors_in(one, source.symbols) for one in source if one.key in references}
         if supervised and not source.end_to_end:
             weights = tune_first_pass(((one, wrong[one.key]) for one in source if one.key in wrong), weights, held)
-        costs = rescore_lists(lms, source, recordings, weights, arguments.context, ignored).neural_costs
+        costs = rescore_lists(
+            lms, source, recordings, weights, arguments.context, ignored, False, _TUNING_BEAM
+        ).neural_costs
         scored = [(one, neural) for one, neural in zip(source, costs, strict=True) if one.key in references]
         if supervised:
             counted = ((one, neural, wrong[one.key]) for one, neural in scored)

@@ -8,7 +8,8 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.nbest.lists import MAX_HYPOTHESIS_WORDS, NBestList
+from lmadapt_rescore.nbest.limits import MAX_HYPOTHESIS_WORDS
+from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.symbols import EPSILON, SymbolTable
 from lmadapt_rescore.text import split_words
 

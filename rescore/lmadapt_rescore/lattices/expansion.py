@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of
+from lmadapt_rescore.arrays import HASH_FACTOR, Floats, Ints, offsets_of
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.lattices.lattice import Lattice
 from lmadapt_rescore.lattices.limits import Pruning
 from lmadapt_rescore.lattices.models import ArcModel
-from lmadapt_rescore.lattices.tokens import HASH_FACTOR, Columns, best_of_each, ranks_within, scrambled
+from lmadapt_rescore.lattices.tokens import Columns, best_of_each, ranks_within, scrambled
 from lmadapt_rescore.symbols import EPSILON
 from lmadapt_rescore.vocabulary import SKIPPED
 

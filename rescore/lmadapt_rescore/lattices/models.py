@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.ngram.model import NgramModel
+from lmadapt_rescore.repeats import HISTORY
 from lmadapt_rescore.scoring.scorer import Scorer, States
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
 
@@ -66,7 +67,9 @@ class NeuralArcs(ArcModel):
         super().__init__(batch)
         self._scorer = scorer
         self._words = np.where(batch.ending, BOUNDARY, model_ids[batch.words])
+        self._starts = starts
         self._store = {name: array.copy() for name, array in starts.items()}
+        self._store["last_words"] = np.full((len(batch), HISTORY), BOUNDARY, np.int32)
         self._capacity = len(batch)
 
     def start(self) -> Histories:
@@ -75,8 +78,11 @@ class NeuralArcs(ArcModel):
     def read(self, histories: Histories, arcs: Ints) -> tuple[Histories, Floats]:
         words = self._words[arcs]
         costs = np.zeros(len(arcs), np.float32)
-        for part in self._parts(np.flatnonzero(words != SKIPPED)):
-            costs[part] = self._scorer.costs(self._store, histories[part] >> _WORD_BITS, words[part])
+        rows, scored = histories >> _WORD_BITS, np.flatnonzero(words != SKIPPED)
+        for part in self._parts(scored):
+            costs[part] = self._scorer.costs(self._store, rows[part], words[part])
+        owners, last_words = self.batch.state_owners[self.batch.targets[arcs[scored]]], self._store["last_words"]
+        costs[scored] = self._scorer.adapt(costs[scored], self._starts, owners, last_words[rows[scored]], words[scored])
         return histories + (words - SKIPPED), costs
 
     def settle(self, histories: Histories, waiting: Histories) -> Histories:
@@ -87,6 +93,8 @@ class NeuralArcs(ArcModel):
         for part, new_rows in zip(self._parts(steps), self._parts(free), strict=True):
             for name, array in self._scorer.advance(self._store, rows[part], words[part]).items():
                 self._store[name][new_rows] = array
+        last_words = self._store["last_words"]
+        last_words[free] = np.column_stack([words[steps], last_words[rows[steps], :-1]])
         rows[steps] = free
         return rows[places] << _WORD_BITS
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges, row_sums
+from lmadapt_rescore.arrays import HASH_FACTOR, Floats, Ints, offsets_of, ranges, row_sums
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.lattices.lattice import Lattice
-from lmadapt_rescore.lattices.tokens import HASH_FACTOR, Columns, best_of_each, ranks_within, scrambled
+from lmadapt_rescore.lattices.tokens import Columns, best_of_each, ranks_within, scrambled
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.symbols import EPSILON
 

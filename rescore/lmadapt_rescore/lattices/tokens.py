@@ -5,9 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints
-
-HASH_FACTOR = np.int64(0x5851F42D4C957F2D)  # odd, so that multiplying by it loses nothing
+from lmadapt_rescore.arrays import HASH_FACTOR, Floats, Ints
 
 
 class Columns:

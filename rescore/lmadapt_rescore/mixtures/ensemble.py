@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import starmap
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -58,6 +61,13 @@ class Ensemble:
                 self._lms[row] = lm.for_any_word(self.model_ids[row] == SKIPPED, math.log(missing))
         self.max_rows = min((lm.scorer.max_rows for lm in self._neural.values()), default=_NGRAM_ROWS)
 
+    def backward(self) -> tuple[list[int], Self]:
+        """The numbers of the LMs that have a right-to-left model, and an ensemble of those models."""
+        rows, other = [row for row, lm in self._neural.items() if lm.description.has_backward], copy(self)
+        other._neural = dict(enumerate(self._neural[row].backward() for row in rows))
+        other._lms, other.model_ids = list(other._neural.values()), self.model_ids[rows]
+        return rows, other
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `ExportedModel.map`."""
         return next((lm.map for lm in self._neural.values()), map)(function, items)
@@ -78,16 +88,20 @@ class Ensemble:
             yield turns[0][0], {f"{row}/{name}": array for row, starts in own for name, array in starts.items()}
 
     def token_costs(self, hypotheses: NBestList, starts: States, start_rows: Ints) -> Floats:
-        """[LMs, tokens]: the cost of each word and then of `</s>`, for hypothesis after hypothesis."""
+        """[LMs, tokens]: the cost of each word and then of `</s>`, for hypothesis after hypothesis.
+
+        From a right-to-left model, the boundary's cost comes before the words'.
+        """
         words, lengths = hypotheses.words, hypotheses.lengths
-        return np.array(
-            [
-                lm.token_costs(words, lengths)
-                if isinstance(lm, NgramModel)
-                else trie.token_costs(lm.scorer, _own(starts, row), start_rows, self.model_ids[row][words], lengths)
-                for row, lm in enumerate(self._lms)
-            ]
-        )
+
+        def costs(row: int, lm: LanguageModel) -> Floats:
+            if isinstance(lm, NgramModel):
+                return lm.token_costs(words, lengths)
+            way = slice(None, None, -1 if lm.reads_backward else 1)
+            ids = self.model_ids[row][words[way]]
+            return trie.token_costs(lm.scorer, _own(starts, row), start_rows[way], ids, lengths[way])[way]
+
+        return np.array(list(starmap(costs, enumerate(self._lms))))
 
     def arc_models(self, batch: LatticeBatch, starts: States) -> list[ArcModel]:
         return [

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Ints
+from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.mixtures.mixing import MIXES
 from lmadapt_rescore.symbols import SymbolTable
 
@@ -28,6 +28,11 @@ class Mixture:
     @property
     def has_first_pass(self) -> bool:
         return self.lms[0] == FIRST_PASS
+
+    @property
+    def new_shares(self) -> Floats:
+        """Of each LM but the first pass's, averaged over the classes."""
+        return np.mean(self.shares, axis=0)[int(self.has_first_pass) :]
 
     @property
     def is_plain(self) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.errors import InputError, quoted
-from lmadapt_rescore.nbest.lists import MAX_HYPOTHESES, NBestList
+from lmadapt_rescore.nbest.limits import MAX_HYPOTHESES
+from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.ngram.model import NgramModel
 from lmadapt_rescore.spool import Spool
 from lmadapt_rescore.symbols import SymbolTable

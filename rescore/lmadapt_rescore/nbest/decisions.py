@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges
+from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.metrics import as_strings, edit_distances
 from lmadapt_rescore.nbest.lists import NBestList
 
@@ -18,8 +18,8 @@ def lowest_cost(hypotheses: NBestList, costs: Floats) -> int:
 def lowest_risk(hypotheses: NBestList, costs: Floats) -> int:
     """Minimum Bayes risk: the fewest word errors expected, were the truth drawn by exp(−cost)."""
     best = np.lexsort((hypotheses.ranks, costs))[:_MAX_CANDIDATES]
-    lengths = hypotheses.lengths[best]
-    sentences = as_strings(hypotheses.words[ranges(offsets_of(hypotheses.lengths)[best], lengths)], lengths)
+    candidates = hypotheses.take(best)
+    sentences = as_strings(candidates.words, candidates.lengths)
     return int(best[(edit_distances(sentences, sentences) * np.exp(costs.min() - costs[best])).sum(axis=1).argmin()])
 
 

@@ -6,10 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints
-
-MAX_HYPOTHESES = 100_000  # of one utterance
-MAX_HYPOTHESIS_WORDS = 10_000
+from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,12 @@ class NBestList:
     def hypothesis(self, index: int) -> Ints:
         start = self.lengths[:index].sum()
         return self.words[start : start + self.lengths[index]]
+
+    def take(self, rows: Ints) -> Self:
+        """These hypotheses alone."""
+        words = self.words[ranges(offsets_of(self.lengths)[rows], self.lengths[rows])]
+        costs = self.acoustic[rows], self.graph[rows], self.old_lm[rows]
+        return type(self)(self.key, self.ranks[rows], self.lengths[rows], words, *costs)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -1,40 +1,23 @@
 """Rescoring n-best lists: a first pass for each utterance's context, then a second for its costs."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Floats, Ints, offsets_of, spans
+from lmadapt_rescore.arrays import Floats, Ints, row_sums
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.formats.data_directory import Recordings, Transcripts
 from lmadapt_rescore.mixtures.ensemble import Ensemble, LanguageModel
 from lmadapt_rescore.mixtures.mixer import Mixer, unmixed_costs
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
+from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
 from lmadapt_rescore.nbest.lists import NBestList
-from lmadapt_rescore.scoring.scorer import States
+from lmadapt_rescore.nbest.scoring import list_token_costs
 from lmadapt_rescore.tuning.weights import Weights
 
-
-def list_token_costs(
-    ensemble: Ensemble, lists: NBestLists, utterances: Ints, starts: States
-) -> Iterator[tuple[int, NBestList, Floats]]:
-    """Each of `utterances`, in any order, with its list and its `Ensemble.token_costs`. `starts` has a row for each."""
-
-    def score(batch: tuple[Ints, list[NBestList]]) -> Iterator[tuple[int, NBestList, Floats]]:
-        rows, members = batch
-        joined = NBestList.join(members)
-        start_rows = np.repeat(rows, [len(member) for member in members])
-        costs = ensemble.token_costs(joined, starts, start_rows)
-        ends = offsets_of(np.array([len(member.words) + len(member) for member in members]))[1:-1]
-        return zip(utterances[rows].tolist(), members, np.split(costs, ends, axis=1), strict=True)
-
-    # Lists of like length end together, so every level of their trie is a large product.
-    order = np.argsort(-lists.longest[utterances], kind="stable")
-    batches = (order[span] for span in spans(lists.sizes[utterances][order], ensemble.max_rows))
-    for scored in ensemble.map(score, ((rows, [lists[index] for index in utterances[rows]]) for rows in batches)):
-        yield from scored
+_BACKWARD_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +26,8 @@ class Rescored:
 
     lists: NBestLists
     weights: Weights
-    neural_costs: Sequence[Floats]
+    forward_costs: Sequence[Floats]  # −ln P, read from left to right
+    neural_costs: Sequence[Floats]  # the same, averaged with those of any right-to-left model
     first_pass: Sequence[Ints]
     best: Sequence[Ints]
     unknown_rate: float
@@ -62,6 +46,7 @@ def rescore_lists(
     context: str = "first-pass",
     ignored: Collection[str] = (),
     mbr: bool = False,
+    backward_beam: float = BACKWARD_BEAM,
 ) -> Rescored:
     """Score every hypothesis, and choose the best of each list.
 
@@ -70,23 +55,50 @@ def rescore_lists(
         lists: the hypotheses.
         recordings: which utterances share context. Without it, none do.
         weights: by default, those for this kind of list.
-        context: an utterance follows the "first-pass" text of those before it, their "rescored" text, or "none".
+        context: the "first-pass" text of all other utterances, the "rescored" text of earlier ones, or "none".
         ignored: words that are neither scored nor context.
         mbr: whether to choose by minimum Bayes risk instead of by lowest cost.
+        backward_beam: a right-to-left model scores the hypotheses this close to the best total cost; at 0, none.
     """
     weights = weights or Weights.default(lists.end_to_end)
     first_pass = [choose(hypotheses, weights.first_pass_costs(hypotheses)) for hypotheses in lists]
     ensemble, best = Ensemble(model, lists.symbols, first_pass, lists.source, ignored), list(first_pass)
     mixer = weights.mixture and Mixer(weights.mixture, ensemble, lists.old_ngram)
-    neural_costs: list[Floats] = [np.zeros(0)] * len(lists)
+    two_way, backward = ensemble.backward() if backward_beam and weights.nn_weight else ([], ensemble)
+    backward_rounds = backward.rounds(lists.keys, best, recordings, context)
+    shares = _BACKWARD_SHARE * (weights.mixture.new_shares[two_way] if weights.mixture else np.ones(len(two_way)))
+    forward_costs: list[Floats] = [np.zeros(0)] * len(lists)
+    neural_costs = list(forward_costs)
 
-    with progress("scoring", len(lists), "utterances") as advance:
+    def decide(index: int, hypotheses: NBestList) -> None:
+        best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
+
+    def weighed(hypotheses: NBestList, costs: Floats) -> Floats:
+        return row_sums(shares @ costs, hypotheses.lengths + 1)
+
+    with progress("scoring", len(lists) * (1 + bool(two_way)), "lists") as advance:
         for utterances, starts in ensemble.rounds(lists.keys, best, recordings, context):
+            contenders, replaced = {}, {}
             for index, hypotheses, costs in list_token_costs(ensemble, lists, utterances, starts):
                 if mixer:
-                    neural_costs[index] = mixer.list_costs(hypotheses, costs)
+                    neural = mixer.list_costs(hypotheses, costs)
                 else:
-                    neural_costs[index] = unmixed_costs(hypotheses, costs, ensemble, lists.old_ngram)
-                best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
+                    neural = unmixed_costs(hypotheses, costs, ensemble, lists.old_ngram)
+                forward_costs[index] = neural_costs[index] = neural
+                if two_way:
+                    totals = weights.costs(hypotheses, neural)
+                    contenders[index] = np.flatnonzero(totals <= totals.min(initial=np.inf) + backward_beam)
+                    replaced[index] = weighed(hypotheses, costs[two_way])[contenders[index]]
+                else:
+                    decide(index, hypotheses)
                 advance(1)
-    return Rescored(lists, weights, neural_costs, first_pass, best, ensemble.unknown_rate)
+            if not two_way:
+                continue
+            for index, hypotheses, costs in list_token_costs(backward, lists, *next(backward_rounds), contenders):
+                changes = weighed(hypotheses, costs) - replaced[index]
+                # The others get the worst change of any contender, so that they stay behind.
+                neural_costs[index] = forward_costs[index] + changes.max(initial=-np.inf)
+                neural_costs[index][contenders[index]] = forward_costs[index][contenders[index]] + changes
+                decide(index, lists[index])
+                advance(1)
+    return Rescored(lists, weights, forward_costs, neural_costs, first_pass, best, ensemble.unknown_rate)

@@ -1,10 +1,11 @@
 """The state in which the model begins each utterance, given what was said before it in the recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from lmadapt_rescore.arrays import Ints, offsets_of, ranges
+from lmadapt_rescore.repeats import HISTORY, REACHES, Repeats
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.scorer import States, take_states
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
@@ -18,6 +19,11 @@ _RECORDINGS_AT_ONCE = 64  # enough for efficient products, and their states are 
 def _zero_states(scorer: GraphScorer, rows: int) -> States:
     widths = scorer.description.states | {"topics": scorer.description.topics}
     return {name: np.zeros((rows, width), np.float32) for name, width in widths.items()}
+
+
+def _stream(sentences: Iterable[Ints]) -> Ints:
+    tokens = np.concatenate([part for words in sentences for part in (words, _BOUNDARY)])
+    return tokens[tokens != SKIPPED]
 
 
 class ContextReader:
@@ -34,8 +40,7 @@ class ContextReader:
         A recording's first sentence must be an empty one: it stands for the silence before the first utterance.
         """
         scorer, description = self._scorer, self._scorer.description
-        streams = [np.concatenate([part for words in own for part in (words, _BOUNDARY)]) for own in sentences]
-        streams = [stream[stream != SKIPPED] for stream in streams]
+        streams = list(map(_stream, sentences))
         lengths = np.array([len(stream) for stream in streams])
         # Each stream follows its recording's earlier window, which is looked at but not read again.
         tokens = np.concatenate(
@@ -82,14 +87,42 @@ class ContextReader:
         return self.read(np.arange(len(self._windows)), [[_NO_WORDS]] * len(self._windows))
 
 
+def _surroundings(streams: Sequence[Ints], spans: Ints) -> States:
+    """What `GraphScorer.adapt` needs, given the spans in the streams laid end to end."""
+    return {"repeats": np.full(len(spans), Repeats(np.concatenate(streams)), object), "span": spans}
+
+
+class LiveReader:
+    """Gives each utterance a start that depends only on those before it, for recordings that go on side by side."""
+
+    def __init__(self, scorer: GraphScorer, recordings: int) -> None:
+        self._reader, self._has_cache = ContextReader(scorer, recordings), scorer.description.has_cache
+        self._recent: list[Ints] = [_NO_WORDS] * recordings
+
+    def begin(self) -> States:
+        return self._reader.begin()
+
+    def read(self, recordings: Ints, sentences: Sequence[Ints]) -> States:
+        """Read one more sentence of each of these recordings. Returns the start of the utterance after each."""
+        starts = self._reader.read(recordings, [[sentence] for sentence in sentences])
+        if not self._has_cache:
+            return starts
+        for row, sentence in zip(recordings, sentences, strict=True):
+            self._recent[row] = np.append(self._recent[row], _stream([sentence]))[-REACHES[-1] - HISTORY :]
+        streams = [self._recent[row] for row in recordings]
+        offsets = offsets_of(np.array([len(stream) for stream in streams]))
+        return starts | _surroundings(streams, np.column_stack([offsets[:-1], *[offsets[1:]] * 3]))
+
+
 def empty_start(scorer: GraphScorer) -> States:
     """One row: the start of an utterance with nothing before it."""
     return ContextReader(scorer, 1).begin()
 
 
 def first_pass_starts(scorer: GraphScorer, recordings: Sequence[Sequence[int]], sentences: Sequence[Ints]) -> States:
-    """A row for each utterance, from the `sentences` (the model's ids) of those before it in its recording.
+    """A row for each utterance, from the `sentences` (the model's ids) of the others in its recording.
 
+    The LSTM and the topics read those before it, and the cache counts those on both sides.
     `recordings` lists each one's utterances in order. An utterance that is in none of them has no context.
     """
     starts = take_states(empty_start(scorer), np.zeros(len(sentences), int))
@@ -100,4 +133,13 @@ def first_pass_starts(scorer: GraphScorer, recordings: Sequence[Sequence[int]], 
         utterances = np.concatenate(group)
         for name, array in ContextReader(scorer, len(group)).read(np.arange(len(group)), earlier).items():
             starts[name][utterances] = array
-    return starts
+    if not shared or not scorer.description.has_cache:
+        return starts
+    utterances, sizes = np.concatenate(shared), np.array([len(recording) for recording in shared])
+    stream = _stream(sentences[utterance] for utterance in utterances)
+    offsets = np.flatnonzero(np.concatenate([[True], stream == BOUNDARY]))
+    limits, spans = offsets[offsets_of(sizes)], np.zeros((len(sentences), 4), int)
+    spans[utterances] = np.column_stack(
+        [limits[:-1].repeat(sizes), offsets[:-1], offsets[1:], limits[1:].repeat(sizes)]
+    )
+    return starts | _surroundings([stream], spans)

@@ -10,6 +10,7 @@ from lmadapt_rescore.versioned import StoredFormat
 
 _FORMAT = StoredFormat("exported model", 1, "lmadapt-export")
 DESCRIPTION_FILE = "model.json"
+BACKWARD = "backward_"  # starts the names of the right-to-left model's graphs
 
 
 def checksum(path: Path) -> int:
@@ -31,6 +32,14 @@ class Description:
     states: dict[str, int]  # the name and width of each recurrent state
     graphs: dict[str, list[str]]  # the inputs of each `NAME.onnx`
     checksums: dict[str, int]  # CRC-32 by file name
+
+    @property
+    def has_cache(self) -> bool:
+        return "cache" in self.graphs
+
+    @property
+    def has_backward(self) -> bool:
+        return f"{BACKWARD}step" in self.graphs
 
     def write(self, folder: Path) -> None:
         _FORMAT.write(folder / DESCRIPTION_FILE, asdict(self))

@@ -1,10 +1,12 @@
 """The `Scorer` over an exported model's graphs."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints
+from lmadapt_rescore.repeats import Repeats, distinct_predictions
 from lmadapt_rescore.scoring.description import Description
 from lmadapt_rescore.scoring.graphs import Graph
 from lmadapt_rescore.scoring.scorer import States
@@ -14,6 +16,7 @@ _MAX_ROWS = 768  # with more, a step's arrays no longer stay in the processor's 
 _MAX_EXACT_SCORES = 1 << 23  # rows times vocabulary, in one call
 _TOPIC_ROWS = 64  # windows in one call: their matrices then stay in the processor's cache
 _CACHED_WORDS = 8192
+_KEPT_BOOSTS = 1 << 25  # utterances times vocabulary, for exact scores
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:
@@ -27,7 +30,10 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
 
 
 class GraphScorer:
-    """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. For one thread."""
+    """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. For one thread.
+
+    For the cache, starts may hold "repeats", one `Repeats` object for all rows, and each row's "span" in it.
+    """
 
     def __init__(self, description: Description, graphs: Mapping[str, Graph], exact: bool) -> None:
         self.description = description
@@ -39,6 +45,7 @@ class GraphScorer:
         self._slots = np.full(description.vocabulary_size, -1, np.int32)
         self._word_inputs = np.empty((0, 0), np.float32)
         self._slots_used = 0
+        self._all_boosts = lru_cache(_KEPT_BOOSTS // description.vocabulary_size)(self._boost_all_words)
 
     def topics(self, windows: Ints) -> Floats:
         """The topic vector of each window of words."""
@@ -75,6 +82,8 @@ class GraphScorer:
             context = {"window": windows, "topics": self.topics(windows)}
         else:
             context = {"topics": states["topics"].take(rows, 0)}
+        if self._scored_rows and "span" in states:
+            context |= {name: states[name][rows] for name in ("repeats", "span")}
         distinct, branches = _distinct(rows)
         parents = {name: states[name].take(distinct, 0) for name in self.description.states}
         return self.step(parents, branches, words, context["topics"]) | context
@@ -88,7 +97,29 @@ class GraphScorer:
                 chosen = places // self._scored_rows == part
                 costs[chosen] = self.costs(states, rows[chosen], words[chosen])
             return costs
+        inputs = {"rows": places, "words": words.astype(np.int32)}
+        if "boosts" in graph.inputs:
+            inputs["boosts"] = self._boosts(states, distinct)
         if len(distinct) < len(states["topics"]):
             states = {name: array.take(distinct, 0) for name, array in states.items() if name in graph.inputs}
-        (scores,) = graph(states | {"rows": places, "words": words.astype(np.int32)})
-        return (words == UNKNOWN) * np.float32(self.description.unknown_cost) - scores
+        return self._unknown_costs(words) - graph(states | inputs)[0]
+
+    def _unknown_costs(self, words: Ints) -> Floats:
+        return (words == UNKNOWN) * np.float32(self.description.unknown_cost)
+
+    def _boosts(self, states: States, rows: Ints) -> Floats:
+        if "span" not in states:
+            return np.zeros((len(rows), self.description.vocabulary_size), np.float32)
+        return np.stack([self._all_boosts(states["repeats"][row], *states["span"][row].tolist()) for row in rows])
+
+    def _boost_all_words(self, repeats: Repeats, *span: int) -> Floats:
+        counts = repeats.all_word_counts(np.array(span), self.description.vocabulary_size)
+        return self._graphs["boosts"](dict(zip(("words", "sizes", "word_counts"), counts, strict=True)))[0]
+
+    def adapt(self, costs: Floats, starts: States, start_rows: Ints, histories: Ints, words: Ints) -> Floats:
+        if "span" not in starts or not len(words):
+            return costs
+        firsts, rows = distinct_predictions(start_rows, histories, words)
+        evidence = starts["repeats"][0].evidence(starts["span"][start_rows[firsts]], histories[firsts], words[firsts])
+        unknown = self._unknown_costs(words)
+        return unknown - self._graphs["cache"](evidence._asdict() | {"scores": unknown - costs, "rows": rows})[0]

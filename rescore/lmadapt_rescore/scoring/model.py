@@ -4,12 +4,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from lmadapt_rescore.command import note, usable_cpus
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.scoring.description import Description
+from lmadapt_rescore.scoring.description import BACKWARD, Description
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.graphs import Graph, has_gpu
 from lmadapt_rescore.vocabulary import Vocabulary
@@ -40,20 +43,34 @@ class ExportedModel:
         threads = threads or usable_cpus()
         self.workers = min(threads, _MAX_WORKERS)
 
+        self.reads_backward = False
+
         cuda = device != "cpu" and has_gpu()
-        names = {"inputs": "inputs", "step": "step", "scores": "exact_scores" if self.exact else "scores"}
-        if self.description.window:
-            names["topics"] = "topics"
         # Each worker is one of the threads of the graph that it calls.
-        self._graphs = {
-            role: Graph(self.folder / f"{name}.onnx", cuda, threads - self.workers + 1) for role, name in names.items()
-        }
+        self._open = cache(lambda name: Graph(self.folder / f"{name}.onnx", cuda, threads - self.workers + 1))
+        self._graphs = self._open_graphs()
         self.device = "cuda" if all(graph.on_cuda for graph in self._graphs.values()) else "cpu"
         if device == "cuda" and self.device != "cuda":
             raise InputError(f"CUDA was asked for but is not active; {_CUDA_REMEDY}, or use --device cpu")
         if cuda and self.device != "cuda":
             note(f"There is a GPU, but CUDA did not start, so the CPU is used. To use the GPU, {_CUDA_REMEDY}.")
         self._local = threading.local()
+
+    def _open_graphs(self) -> dict[str, Graph]:
+        prefix = BACKWARD * self.reads_backward
+        names = {"inputs": "inputs", "step": "step", "scores": "exact_scores" if self.exact else "scores"}
+        roles = {"topics": self.description.window, "cache": self.description.has_cache}
+        roles["boosts"] = self.description.has_cache and self.exact
+        graphs = {role: self._open(prefix + name) for role, name in names.items()}
+        return graphs | {role: self._open(role) for role, needed in roles.items() if needed}
+
+    def backward(self) -> Self:
+        """The right-to-left model, given `description.has_backward`. Its scorer takes the words last to first."""
+        other = copy(self)
+        other.description = replace(self.description, topics=1, window=0, topics_per_word=False)
+        other.reads_backward, other._local = True, threading.local()
+        other._graphs = other._open_graphs()
+        return other
 
     @property
     def scorer(self) -> GraphScorer:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Ints, spans
 from lmadapt_rescore.formats.data_directory import Recordings
-from lmadapt_rescore.scoring.context import ContextReader, first_pass_starts
+from lmadapt_rescore.scoring.context import LiveReader, first_pass_starts
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.scorer import States, take_states
@@ -36,11 +36,14 @@ def rounds(
     own = set(keys)
     others = [key for key in recordings.context_text if key not in own and key in recordings.placements]
     groups = [group for group in recordings.group([*keys, *others]) if min(group) < len(keys)]
+    direction = -1 if model.reads_backward else 1
+    if context == "first-pass":  # in turns, later utterances are not known, so earlier ones stand in for them
+        groups = [group[::direction] for group in groups]
 
     def sentence(index: int) -> Ints:
         if index < len(keys):
-            return best_words(index)
-        return model.vocabulary.encode(recordings.context_text[others[index - len(keys)]], ignored)
+            return best_words(index)[::direction]
+        return model.vocabulary.encode(recordings.context_text[others[index - len(keys)]], ignored)[::direction]
 
     schedule = _in_turns if context == "rescored" else _all_at_once
     for span in spans(np.array([len(group) for group in groups]), _UTTERANCES_AT_ONCE):
@@ -61,10 +64,10 @@ def _all_at_once(
 def _in_turns(
     scorer: GraphScorer, groups: list[list[int]], sentence: Callable[[int], Ints]
 ) -> Iterator[tuple[Ints, States]]:
-    reader = ContextReader(scorer, len(groups))
+    reader = LiveReader(scorer, len(groups))
     yield np.array([group[0] for group in groups]), reader.begin()
     going = list(range(len(groups)))
     for turn in range(1, max(map(len, groups))):
         going = [row for row in going if len(groups[row]) > turn]
-        starts = reader.read(np.array(going), [[sentence(groups[row][turn - 1])] for row in going])
+        starts = reader.read(np.array(going), [sentence(groups[row][turn - 1]) for row in going])
         yield np.array([groups[row][turn] for row in going]), starts

@@ -24,7 +24,14 @@ class Scorer(Protocol):
         """For each i, the history `rows[i]` followed by `words[i]`."""
 
     def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
-        """For each i, −ln P of `words[i]` after the history `rows[i]`."""
+        """For each i, −ln P of `words[i]` after the history `rows[i]`, before `adapt`."""
+
+    def adapt(self, costs: Floats, starts: States, start_rows: Ints, histories: Ints, words: Ints) -> Floats:
+        """The final `costs` of words, given the starts of their sentences and the two words before each.
+
+        It needs no recurrent state, so it is best called on many words at once.
+        """
+        return costs
 
 
 def take_states(states: States, rows: Ints | slice) -> States:

@@ -43,7 +43,7 @@ def _batches(sizes: Ints, max_rows: int) -> Iterator[Ints]:
         yield from np.array_split(members, -(-len(members) // np.clip(_MAX_CELLS // width, 1, max_rows)))
 
 
-def _score_trie(scorer: Scorer, states: States, start_rows: Ints, tokens: Ints, sizes: Ints) -> Floats:
+def _score_trie(scorer: Scorer, starts: States, start_rows: Ints, tokens: Ints, sizes: Ints) -> Floats:
     table = np.full((len(sizes), 1 + sizes.max()), _PADDING, np.int32)
     table[:, 0] = start_rows
     filled = np.arange(sizes.max()) < sizes[:, None]
@@ -62,12 +62,15 @@ def _score_trie(scorer: Scorer, states: States, start_rows: Ints, tokens: Ints, 
     words, parents = levels[1:][is_new], state_rows[:-1][is_new]
 
     scorer.prepare(words)
-    costs = np.empty(len(words), np.float32)
+    costs, states = np.empty(len(words), np.float32), starts
     offsets = offsets_of(is_new.sum(axis=1)).tolist()
     for level in map(slice, offsets, offsets[1:]):
         costs[level] = scorer.costs(states, parents[level], words[level])
         if (goes_on := words[level] != BOUNDARY).any():
             states = scorer.advance(states, parents[level][goes_on], words[level][goes_on])
+    earlier = np.vstack([np.full((2, len(sizes)), BOUNDARY, np.int32), levels[1:-1]])
+    histories = np.column_stack([earlier[1:][is_new], earlier[:-1][is_new]])
+    costs = scorer.adapt(costs, starts, np.broadcast_to(levels[0], is_new.shape)[is_new], histories, words)
 
     nodes = np.cumsum(is_new, dtype=np.int32).reshape(is_new.shape) - 1
     return costs[nodes.T[np.argsort(order)][filled]]

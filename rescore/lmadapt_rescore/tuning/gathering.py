@@ -18,7 +18,7 @@ from lmadapt_rescore.metrics import References, as_strings
 from lmadapt_rescore.mixtures.ensemble import Ensemble
 from lmadapt_rescore.mixtures.mixer import Mixer
 from lmadapt_rescore.nbest.collection import NBestLists
-from lmadapt_rescore.nbest.rescoring import list_token_costs
+from lmadapt_rescore.nbest.scoring import list_token_costs
 from lmadapt_rescore.scoring.scorer import States, take_states
 from lmadapt_rescore.symbols import EPSILON
 from lmadapt_rescore.tuning.entropy import batch_of_lists
