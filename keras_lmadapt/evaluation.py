@@ -50,7 +50,8 @@ class Evaluator:
         self._read = tf.function(network.read, input_signature=sequences, autograph=False)
         self._all_scores = tf.function(self._scores, input_signature=rows, autograph=False)
         self._partitions = tf.function(_log_partitions, reduce_retracing=True, autograph=False)
-        self._boosts = cache and tf.function(cache.boosts, autograph=False)
+        if cache:
+            self._boosts = tf.function(cache.boosts, autograph=False)
 
     def _scores(self, outputs: Tensor, topics: Tensor) -> Tensor:
         return self._network.scores(self._network.features(outputs, topics), topics, None)

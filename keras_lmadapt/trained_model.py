@@ -57,6 +57,20 @@ class TrainedModel:
         """For a network that your own script trained on `train`."""
         return cls(network, train.vocabulary, unknown_word_cost(train))
 
+    @property
+    def parts(self) -> list[keras.Model]:
+        return [part for part in (self.network, self.cache, self.backward) if part is not None]
+
+    @property
+    def parameters(self) -> int:
+        """Those that were trained by gradients, so not LDA's."""
+        return sum(math.prod(weight.shape) for part in self.parts for weight in part.trainable_weights)
+
+    @property
+    def validation_perplexity(self) -> float:
+        """As `fit` or `finetune` recorded it."""
+        return self.training.get("with_cache", self.training["best"])["perplexity"]
+
     def save(self, folder: str | Path) -> None:
         with output_folder(folder, _KIND, _FILES) as staged:
             checksums = {}

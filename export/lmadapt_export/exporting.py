@@ -20,7 +20,7 @@ def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float
     """
     network, topic_features = model.network, model.network.topic_features
     functions = graph_functions(model)
-    weights = [weight for part in (network, model.cache, model.backward) if part for weight in part.weights]
+    weights = [weight for part in model.parts for weight in part.weights]
     binary_files = [WEIGHTS_FILE, *(f"{name}.onnx" for name in functions)]
     with output_folder(folder, "an exported model", [*binary_files, "words.txt", DESCRIPTION_FILE]) as staged:
         initializers, inputs = write_weights(weights, staged), {}

@@ -19,6 +19,7 @@ from keras_lmadapt.training.settings import ADAPTATIONS, RECIPES, Settings
 from lmadapt_rescore.command import note, number
 
 if TYPE_CHECKING:
+    from keras_lmadapt.corpus import Corpus
     from keras_lmadapt.trained_model import TrainedModel
 
 
@@ -27,6 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--valid", type=Path, required=True, metavar="VALID", help="held-out text, best whole documents"
     )
+    add_model_options(parser)
+    add_run_options(parser)
+    add_threads_option(parser)
+
+
+def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument("--adaptation", choices=ADAPTATIONS, default=Settings.adaptation, help="default: %(default)s")
     parser.add_argument(
         "--recipe", choices=RECIPES, default=Settings.recipe, help="paper is far slower (default: %(default)s)"
@@ -37,6 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         ("topics", 2000, "LDA topics (default: %(default)s)"),
         ("factors", 1000, "factors of the factorized model (default: %(default)s)"),
         ("window", 10_000, "earlier words that topics are inferred from (default: %(default)s)"),
+        ("lhn-size", 8192, "units of the lhn model's extra layer (default: --hidden)"),
         ("epochs", 100_000, "default: 2 to 10 by the size of the text, or the paper's 20"),
         ("batch-size", 65_536, "rows of 20 tokens (default: 8 to 128 by the size of the text)"),
     ):
@@ -48,8 +56,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, part in ("cache", "a cache of each recording's own words"), ("backward", "a right-to-left model"):
         meaning = f"add {part} (default: only to the fast factorized model)"
         parser.add_argument(f"--{name}", action=BooleanOptionalAction, help=meaning)
-    add_run_options(parser)
-    add_threads_option(parser)
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -63,24 +69,26 @@ def deadline_of(arguments: Namespace) -> float:
 
 
 def report(model: "TrainedModel", folder: Path) -> None:
-    best = model.training["best"]
-    note(f"Saved epoch {best['epoch']:.3g} in {folder}.")
-    print(f"validation perplexity {model.training.get('with_cache', best)['perplexity']:.2f}")
+    note(f"Saved epoch {model.training['best']['epoch']:.3g} in {folder}.")
+    print(f"validation perplexity {model.validation_perplexity:.2f}")
+
+
+def read_inputs(arguments: Namespace) -> tuple["Corpus", "Corpus", Settings]:
+    """Before TensorFlow is started, so that a fault in the text is reported at once."""
+    from keras_lmadapt.corpus import Corpus
+    from lmadapt_rescore.text import read_word_list
+
+    stop_words = tuple(read_word_list(arguments.stop_words)) if arguments.stop_words else ()
+    train = Corpus.read(arguments.train, words=read_word_list(arguments.vocabulary) if arguments.vocabulary else None)
+    chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
+    chosen["stop_words"] = stop_words
+    return train, Corpus.read(arguments.valid, train.vocabulary), Settings(**chosen)
 
 
 def run(arguments: Namespace) -> None:
     deadline = deadline_of(arguments)
-    from keras_lmadapt.corpus import Corpus
-    from lmadapt_rescore.text import read_word_list
-
-    # The text comes first, so that a fault in it is reported without waiting for TensorFlow.
-    stop_words = tuple(read_word_list(arguments.stop_words)) if arguments.stop_words else ()
-    train = Corpus.read(arguments.train, words=read_word_list(arguments.vocabulary) if arguments.vocabulary else None)
-    valid = Corpus.read(arguments.valid, train.vocabulary)
-    chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
-    chosen["stop_words"] = stop_words
-
+    train, valid, settings = read_inputs(arguments)
     start_tensorflow(arguments.threads)
     from keras_lmadapt.training.fitting import fit
 
-    report(fit(train, valid, arguments.out, Settings(**chosen), deadline), arguments.out)
+    report(fit(train, valid, arguments.out, settings, deadline), arguments.out)

@@ -57,10 +57,14 @@ class Checkpoint:
             raise InputError("is a damaged checkpoint; delete it to train from the start", path) from error
 
 
+def fingerprint(train: Corpus, valid: Corpus) -> int:
+    value = zlib.crc32(repr(train.vocabulary.words).encode())
+    for array in (train.tokens, train.document_offsets, valid.tokens):
+        value = zlib.crc32(array.data, value)
+    return value
+
+
 def checkpoint_path(model_folder: Path, settings: Settings, train: Corpus, valid: Corpus) -> Path:
     """Beside the model, and named after the run: another text or setting neither resumes nor overwrites it."""
-    fingerprint = zlib.crc32(repr((_VERSION, settings, train.vocabulary.words)).encode())
-    for array in (train.tokens, train.document_offsets, valid.tokens):
-        fingerprint = zlib.crc32(array.data, fingerprint)
-    folder = model_folder.resolve()
-    return folder.with_name(f"{folder.name}.checkpoint-{fingerprint:08x}.npz")
+    run, folder = zlib.crc32(repr((_VERSION, settings)).encode(), fingerprint(train, valid)), model_folder.resolve()
+    return folder.with_name(f"{folder.name}.checkpoint-{run:08x}.npz")

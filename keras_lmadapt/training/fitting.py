@@ -1,5 +1,6 @@
 """Training a new model from text."""
 
+import json
 import math
 import time
 from dataclasses import asdict, replace
@@ -13,7 +14,7 @@ from keras_lmadapt.layers import TopicFeatures
 from keras_lmadapt.topics import fit_topics
 from keras_lmadapt.trained_model import TrainedModel, check_model_folder, unknown_word_cost
 from keras_lmadapt.training.cache_fitting import fit_cache
-from keras_lmadapt.training.checkpoint import Checkpoint, Position, checkpoint_path
+from keras_lmadapt.training.checkpoint import Checkpoint, Position, checkpoint_path, fingerprint
 from keras_lmadapt.training.recipes import build_network, prepare_recipe
 from keras_lmadapt.training.run import TrainingRun, share_of
 from keras_lmadapt.training.settings import Settings
@@ -43,10 +44,21 @@ def fit(
         model = add_cache(model, train, valid, settings.seed, share_of(deadline, _CACHE_TIME_SHARE / later))
     if settings.backward and _has_time_for("the right-to-left model", deadline):
         model = add_backward(model, train, valid, settings.for_backward(), checkpoints[1], deadline)
+    model.training["text"] = fingerprint(train, valid)
     model.save(out)
     for path in checkpoints:
         path.unlink(missing_ok=True)
     return model
+
+
+def fit_once(train: Corpus, valid: Corpus, out: Path, settings: Settings, deadline: float = math.inf) -> TrainedModel:
+    """`fit`, unless `out` already holds the model of these texts and settings."""
+    if (out / "description.json").exists():
+        model = TrainedModel.load(out)
+        wanted = json.loads(json.dumps(asdict(settings.completed(len(train.tokens)))))
+        if (model.training.get("settings"), model.training.get("text")) == (wanted, fingerprint(train, valid)):
+            return model
+    return fit(train, valid, out, settings, deadline)
 
 
 def _has_time_for(part: str, deadline: float) -> bool:
@@ -81,7 +93,7 @@ def add_backward(
 ) -> TrainedModel:
     note("Training the right-to-left model.")
     network = build_network(settings, train.counts, None)
-    if network.tied:
+    if model.network.tied:
         network.output_table.set_weights(model.network.output_table.get_weights())
     recipe = prepare_recipe(settings, network, train.counts, table_rate_scale=_BACKWARD_TABLE_RATE_SCALE)
     texts = train.reversed(), valid.first(model.training["best"]["tokens"]).reversed()

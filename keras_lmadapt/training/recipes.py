@@ -25,7 +25,7 @@ def build_adaptation(settings: Settings, vocabulary_size: int) -> layers.Adaptat
         case "context", _:
             return layers.ContextAdaptation(vocabulary_size)
         case "lhn", _:
-            return layers.LHNAdaptation()
+            return layers.LHNAdaptation(settings.lhn_size)
         case "lhuc", _:
             return layers.LHUCAdaptation()
         case "factorized", "paper":
@@ -39,8 +39,9 @@ def build_network(settings: Settings, counts: Ints, topic_features: layers.Topic
     """`counts` has each word's count in the training text."""
     fast = settings.recipe == "fast"
     adaptation = build_adaptation(settings, len(counts))
+    tied = fast and (settings.adaptation != "lhn" or settings.lhn_size in (None, settings.hidden))
     network = LanguageModel(
-        len(counts), settings.hidden, settings.layers, adaptation, topic_features, fast, settings.dropout or 0.0
+        len(counts), settings.hidden, settings.layers, adaptation, topic_features, tied, settings.dropout or 0.0
     )
     if fast:  # starting as the unigram model, it is self-normalised from the first step
         network.output_table.bias.assign(np.log((counts + 0.5) / (counts + 0.5).sum()))

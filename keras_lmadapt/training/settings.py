@@ -22,6 +22,7 @@ class Settings:
     topics: int = 50
     factors: int = 15
     window: int = 200
+    lhn_size: int | None = None
     stop_words: tuple[str, ...] = ()
     epochs: int | None = None
     dropout: float | None = None

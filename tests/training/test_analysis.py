@@ -5,7 +5,7 @@ from scipy.special import expit
 from keras_lmadapt import Corpus, LanguageModel, TrainedModel, fit_topics, plots
 from keras_lmadapt.cli import main
 from keras_lmadapt.layers import SharedFactorsAdaptation
-from tests.planted import TOPIC_WORDS, random_model
+from tests.planted import TOPIC_WORDS, planted_text, random_model
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,21 @@ def test_the_heat_map_shows_the_gates_of_the_topics_above_it(folder):
     kernel, bias = model.network.adaptation.gate.get_weights()
     assert topics.shape == (3, 3)
     np.testing.assert_allclose(factors, expit(topics @ kernel + bias), atol=1e-6)
+
+
+def test_a_sweep_trains_each_value_once(command, tmp_path):
+    (tmp_path / "text").write_text(planted_text(30))
+    texts = [tmp_path / "text", "--valid", tmp_path / "text", "--out", tmp_path / "sweep"]
+    options = [*texts, "--adaptation=lhn", "--hidden=8", "--topics=2", "--epochs=1", "--vary"]
+    first, second = (command(main, "sweep", *options, "lhn-size", *sizes) for sizes in (["4"], ["4", "8"]))
+    assert second.out.startswith(first.out) and second.err.count("Epoch 1/1") == 1
+    narrow, tied = (line.split("\t") for line in second.out.splitlines()[1:])
+    words, lstm = 46, 4 * 8 * 17
+    assert [narrow[:2], tied[:2]] == [["4", str(words * 13 + lstm + 4 * 11)], ["8", str(words * 9 + lstm + 8 * 11)]]
+    measured = command(main, "perplexity", tmp_path / "sweep" / "lhn-size-4", tmp_path / "text").out
+    assert measured.split()[1] == narrow[2]
+    assert command(main, "sweep", *options, "factors", "0").refused("--factors")
+    assert command(main, "sweep", *options, "colour", "1").refused("topics")
 
 
 def test_the_plot_command(command, folder, trained_model, planted, tmp_path):

@@ -97,7 +97,7 @@ class GraphScorer:
                 chosen = places // self._scored_rows == part
                 costs[chosen] = self.costs(states, rows[chosen], words[chosen])
             return costs
-        inputs = {"rows": places, "words": words.astype(np.int32)}
+        inputs: States = {"rows": places, "words": words.astype(np.int32)}
         if "boosts" in graph.inputs:
             inputs["boosts"] = self._boosts(states, distinct)
         if len(distinct) < len(states["topics"]):
