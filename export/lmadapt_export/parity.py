@@ -29,7 +29,7 @@ def largest_difference(model: TrainedModel, exported: Path) -> float:
         blocks = Evaluator(network, model.cache, as_rescoring=True).token_scores(document)
         _, scores, log_partitions = map(np.concatenate, zip(*blocks, strict=True))
         for one in loaded:
-            scorer = (one if network is model.network else one.backward()).scorer
+            scorer = (one if network is model.network else one.backward).scorer
             starts = first_pass_starts(scorer, [rows.tolist()], sentences)
             expected = one.exact * log_partitions - scores + model.unknown_cost * (tokens == UNKNOWN)
             differences.append(np.abs(token_costs(scorer, starts, rows, words, _LENGTHS) - expected).max())

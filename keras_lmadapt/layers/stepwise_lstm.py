@@ -1,6 +1,7 @@
 """Keras's LSTM, with one step taken apart so that no product is computed twice."""
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from keras_lmadapt.layers.adaptation import Tensor
@@ -21,7 +22,7 @@ class StepwiseLSTM(keras.layers.LSTM):
         """The next hidden and cell states. Row i of `projected` follows the state in row `branches[i]`, or row i."""
         recurrent = ops.matmul(hidden, self.cell.recurrent_kernel)
         if branches is not None:
-            recurrent, cell = ops.take(recurrent, branches, axis=0), ops.take(cell, branches, axis=0)
+            recurrent, cell = tf.gather(recurrent, branches), tf.gather(cell, branches)
         write, keep, candidate, show = ops.split(projected + recurrent, 4, axis=-1)
         cell = ops.sigmoid(keep) * cell + ops.sigmoid(write) * ops.tanh(candidate)
         return [ops.sigmoid(show) * ops.tanh(cell), cell]

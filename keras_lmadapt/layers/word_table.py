@@ -1,14 +1,16 @@
 """Weights with a row for each word, read so that only the chosen words cost time."""
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from keras_lmadapt.layers.adaptation import Shape, Tensor
 
 
 def word_rows(table: keras.Variable, words: Tensor) -> Tensor:
-    # Through `.value`, the backend reads these rows alone instead of copying the table first.
-    return ops.take(table.value, words, axis=0)
+    # Through `.value`, the backend reads these rows alone instead of copying the table first. `ops.take` would add a
+    # dozen operators to the exported graph, to allow for negative indices.
+    return tf.gather(table.value, words)
 
 
 def word_products(features: Tensor, table: keras.Variable, words: Tensor | None) -> Tensor:

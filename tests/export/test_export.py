@@ -56,10 +56,10 @@ def test_costs_with_context_equal_keras(exported, tmp_path):
     np.testing.assert_allclose(costs, expected, atol=1e-4)
 
     # A sentence at a time, with the states passed from call to call, as `--context rescored` reads.
-    reader = ContextReader(scorer, 2)
-    reader.begin()
+    reader = ContextReader(scorer.description, 2)
+    reader.begin(scorer)
     for earlier, utterance in zip(recordings[2], recordings[2][1:], strict=False):
-        for name, array in reader.read(np.array([1]), [[sentences[earlier]]]).items():
+        for name, array in reader.read(scorer, np.array([1]), [[sentences[earlier]]]).items():
             np.testing.assert_allclose(array[0], starts[name][utterance], atol=1e-5)
 
 

@@ -64,7 +64,7 @@ class Ensemble:
     def backward(self) -> tuple[list[int], Self]:
         """The numbers of the LMs that have a right-to-left model, and an ensemble of those models."""
         rows, other = [row for row, lm in self._neural.items() if lm.description.has_backward], copy(self)
-        other._neural = dict(enumerate(self._neural[row].backward() for row in rows))
+        other._neural = dict(enumerate(self._neural[row].backward for row in rows))
         other._lms, other.model_ids = list(other._neural.values()), self.model_ids[rows]
         return rows, other
 
@@ -84,8 +84,12 @@ class Ensemble:
             return rounds(self._neural[row], keys, lambda index: ids[best[index]], recordings, context, self._ignored)
 
         for turns in zip(*map(schedule, self._neural), strict=True):
-            own = zip(self._neural, (starts for _, starts in turns), strict=True)
-            yield turns[0][0], {f"{row}/{name}": array for row, starts in own for name, array in starts.items()}
+            yield turns[0][0], self.joined([starts for _, starts in turns])
+
+    def joined(self, starts: Sequence[States]) -> States:
+        """From each exported model's own."""
+        by_row = zip(self._neural, starts, strict=True)
+        return {f"{row}/{name}": array for row, own in by_row for name, array in own.items()}
 
     def token_costs(self, hypotheses: NBestList, starts: States, start_rows: Ints) -> Floats:
         """[LMs, tokens]: the cost of each word and then of `</s>`, for hypothesis after hypothesis.

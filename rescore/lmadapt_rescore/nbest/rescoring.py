@@ -1,6 +1,6 @@
 """Rescoring n-best lists: a first pass for each utterance's context, then a second for its costs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.nbest.scoring import list_token_costs
+from lmadapt_rescore.scoring.scorer import States
 from lmadapt_rescore.tuning.weights import Weights
 
 _BACKWARD_SHARE = 0.5
@@ -36,6 +37,57 @@ class Rescored:
         """The `best` words by key, or those given."""
         words = map(self.lists.symbols.decode, self.best if sentences is None else sentences)
         return dict(zip(self.lists.keys, words, strict=True))
+
+
+class ListRescoring:
+    """Fills in the sequences of `Rescored`, a round at a time. The arguments are those of `rescore_lists`."""
+
+    def __init__(
+        self, ensemble: Ensemble, lists: NBestLists, weights: Weights, mbr: bool, backward_beam: float
+    ) -> None:
+        self._lists, self._weights, self._mbr, self._beam = lists, weights, mbr, backward_beam
+        self._mixer = weights.mixture and Mixer(weights.mixture, ensemble, lists.old_ngram)
+        self._two_way, backward = ensemble.backward() if backward_beam and weights.nn_weight else ([], ensemble)
+        self.ensembles = [ensemble, backward] if self._two_way else [ensemble]
+        self._shares = _BACKWARD_SHARE * (weights.mixture.new_shares if weights.mixture else np.ones(1))[self._two_way]
+        self.forward_costs: list[Floats] = [np.zeros(0)] * len(lists)
+        self.neural_costs = list(self.forward_costs)
+        self.best: list[Ints] = [np.zeros(0, np.int32)] * len(lists)
+
+    def rescore(
+        self, utterances: Ints, starts: Sequence[States], advance: Callable[[int], object] = lambda _: None
+    ) -> None:
+        """`starts` are the utterances', for each of `ensembles`. `advance` is told of the progress."""
+        lists, forward, contenders, replaced = self._lists, self.ensembles[0], {}, {}
+        for index, hypotheses, costs in list_token_costs(forward, lists, utterances, starts[0]):
+            if self._mixer:
+                neural = self._mixer.list_costs(hypotheses, costs)
+            else:
+                neural = unmixed_costs(hypotheses, costs, forward, lists.old_ngram)
+            self.forward_costs[index] = neural
+            if self._two_way:
+                totals = self._weights.costs(hypotheses, neural)
+                contenders[index] = np.flatnonzero(totals <= totals.min(initial=np.inf) + self._beam)
+                replaced[index] = self._weighed(hypotheses, costs[self._two_way])[contenders[index]]
+            else:
+                self._decide(index, hypotheses, neural)
+            advance(1)
+        if not self._two_way:
+            return
+        for index, hypotheses, costs in list_token_costs(self.ensembles[1], lists, utterances, starts[1], contenders):
+            own = self._weighed(hypotheses, costs) - replaced[index]
+            # The others get the worst change of any contender, so that they stay behind.
+            changes = np.full(lists.sizes[index], own.max(initial=-np.inf))
+            changes[contenders[index]] = own
+            self._decide(index, lists[index], self.forward_costs[index] + changes)
+            advance(1)
+
+    def _weighed(self, hypotheses: NBestList, token_costs: Floats) -> Floats:
+        return row_sums(self._shares @ token_costs, hypotheses.lengths + 1)
+
+    def _decide(self, index: int, hypotheses: NBestList, neural: Floats) -> None:
+        self.neural_costs[index] = neural
+        self.best[index] = choose(hypotheses, self._weights.costs(hypotheses, neural), self._mbr)
 
 
 def rescore_lists(
@@ -62,43 +114,11 @@ def rescore_lists(
     """
     weights = weights or Weights.default(lists.end_to_end)
     first_pass = [choose(hypotheses, weights.first_pass_costs(hypotheses)) for hypotheses in lists]
-    ensemble, best = Ensemble(model, lists.symbols, first_pass, lists.source, ignored), list(first_pass)
-    mixer = weights.mixture and Mixer(weights.mixture, ensemble, lists.old_ngram)
-    two_way, backward = ensemble.backward() if backward_beam and weights.nn_weight else ([], ensemble)
-    backward_rounds = backward.rounds(lists.keys, best, recordings, context)
-    shares = _BACKWARD_SHARE * (weights.mixture.new_shares[two_way] if weights.mixture else np.ones(len(two_way)))
-    forward_costs: list[Floats] = [np.zeros(0)] * len(lists)
-    neural_costs = list(forward_costs)
-
-    def decide(index: int, hypotheses: NBestList) -> None:
-        best[index] = choose(hypotheses, weights.costs(hypotheses, neural_costs[index]), mbr)
-
-    def weighed(hypotheses: NBestList, costs: Floats) -> Floats:
-        return row_sums(shares @ costs, hypotheses.lengths + 1)
-
-    with progress("scoring", len(lists) * (1 + bool(two_way)), "lists") as advance:
-        for utterances, starts in ensemble.rounds(lists.keys, best, recordings, context):
-            contenders, replaced = {}, {}
-            for index, hypotheses, costs in list_token_costs(ensemble, lists, utterances, starts):
-                if mixer:
-                    neural = mixer.list_costs(hypotheses, costs)
-                else:
-                    neural = unmixed_costs(hypotheses, costs, ensemble, lists.old_ngram)
-                forward_costs[index] = neural_costs[index] = neural
-                if two_way:
-                    totals = weights.costs(hypotheses, neural)
-                    contenders[index] = np.flatnonzero(totals <= totals.min(initial=np.inf) + backward_beam)
-                    replaced[index] = weighed(hypotheses, costs[two_way])[contenders[index]]
-                else:
-                    decide(index, hypotheses)
-                advance(1)
-            if not two_way:
-                continue
-            for index, hypotheses, costs in list_token_costs(backward, lists, *next(backward_rounds), contenders):
-                changes = weighed(hypotheses, costs) - replaced[index]
-                # The others get the worst change of any contender, so that they stay behind.
-                neural_costs[index] = forward_costs[index] + changes.max(initial=-np.inf)
-                neural_costs[index][contenders[index]] = forward_costs[index][contenders[index]] + changes
-                decide(index, lists[index])
-                advance(1)
-    return Rescored(lists, weights, forward_costs, neural_costs, first_pass, best, ensemble.unknown_rate)
+    ensemble = Ensemble(model, lists.symbols, first_pass, lists.source, ignored)
+    run = ListRescoring(ensemble, lists, weights, mbr, backward_beam)
+    run.best[:] = first_pass
+    schedules = [one.rounds(lists.keys, run.best, recordings, context) for one in run.ensembles]
+    with progress("scoring", len(lists) * len(schedules), "lists") as advance:
+        for turns in zip(*schedules, strict=True):
+            run.rescore(turns[0][0], [starts for _, starts in turns], advance)
+    return Rescored(lists, weights, run.forward_costs, run.neural_costs, first_pass, run.best, ensemble.unknown_rate)

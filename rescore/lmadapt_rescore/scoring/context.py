@@ -6,6 +6,7 @@ import numpy as np
 
 from lmadapt_rescore.arrays import Ints, offsets_of, ranges
 from lmadapt_rescore.repeats import HISTORY, REACHES, Repeats
+from lmadapt_rescore.scoring.description import Description
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.scorer import States, take_states
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
@@ -16,8 +17,8 @@ _NO_WORDS = np.zeros(0, np.int32)
 _RECORDINGS_AT_ONCE = 64  # enough for efficient products, and their states are held twice
 
 
-def _zero_states(scorer: GraphScorer, rows: int) -> States:
-    widths = scorer.description.states | {"topics": scorer.description.topics}
+def _zero_states(description: Description, rows: int) -> States:
+    widths = description.states | {"topics": description.topics}
     return {name: np.zeros((rows, width), np.float32) for name, width in widths.items()}
 
 
@@ -29,17 +30,16 @@ def _stream(sentences: Iterable[Ints]) -> Ints:
 class ContextReader:
     """Follows several recordings side by side, keeping each one's LSTM state and topic window."""
 
-    def __init__(self, scorer: GraphScorer, recordings: int) -> None:
-        self._scorer = scorer
-        self._states = _zero_states(scorer, recordings)
-        self._windows = np.full((recordings, scorer.description.window), BOUNDARY, np.int32)
+    def __init__(self, description: Description, recordings: int) -> None:
+        self._states = _zero_states(description, recordings)
+        self._windows = np.full((recordings, description.window), BOUNDARY, np.int32)
 
-    def read(self, recordings: Ints, sentences: Sequence[Sequence[Ints]]) -> States:
+    def read(self, scorer: GraphScorer, recordings: Ints, sentences: Sequence[Sequence[Ints]]) -> States:
         """Read some more sentences of each of these recordings. Returns the start of the utterance after each.
 
         A recording's first sentence must be an empty one: it stands for the silence before the first utterance.
         """
-        scorer, description = self._scorer, self._scorer.description
+        description = scorer.description
         streams = list(map(_stream, sentences))
         lengths = np.array([len(stream) for stream in streams])
         # Each stream follows its recording's earlier window, which is looked at but not read again.
@@ -53,7 +53,7 @@ class ContextReader:
         start_rows = np.full(len(tokens), -1)
         start_rows[boundaries] = np.arange(len(boundaries))
 
-        starts = _zero_states(scorer, len(boundaries))
+        starts = _zero_states(description, len(boundaries))
         start_windows = windows.between(floors[np.searchsorted(floors, boundaries, "right") - 1], boundaries)
         starts["topics"] = scorer.topics(start_windows)
         scorer.prepare(tokens[read])
@@ -82,9 +82,9 @@ class ContextReader:
             array[recordings] = starts[name][last_rows]
         return starts | {"window": start_windows} if description.topics_per_word else starts
 
-    def begin(self) -> States:
+    def begin(self, scorer: GraphScorer) -> States:
         """The start of each recording's first utterance."""
-        return self.read(np.arange(len(self._windows)), [[_NO_WORDS]] * len(self._windows))
+        return self.read(scorer, np.arange(len(self._windows)), [[_NO_WORDS]] * len(self._windows))
 
 
 def _surroundings(streams: Sequence[Ints], spans: Ints) -> States:
@@ -96,16 +96,14 @@ class LiveReader:
     """Gives each utterance a start that depends only on those before it, for recordings that go on side by side."""
 
     def __init__(self, scorer: GraphScorer, recordings: int) -> None:
-        self._reader, self._has_cache = ContextReader(scorer, recordings), scorer.description.has_cache
+        self._reader = ContextReader(scorer.description, recordings)
+        self.first_starts = self._reader.begin(scorer)
         self._recent: list[Ints] = [_NO_WORDS] * recordings
 
-    def begin(self) -> States:
-        return self._reader.begin()
-
-    def read(self, recordings: Ints, sentences: Sequence[Ints]) -> States:
+    def read(self, scorer: GraphScorer, recordings: Ints, sentences: Sequence[Ints]) -> States:
         """Read one more sentence of each of these recordings. Returns the start of the utterance after each."""
-        starts = self._reader.read(recordings, [[sentence] for sentence in sentences])
-        if not self._has_cache:
+        starts = self._reader.read(scorer, recordings, [[sentence] for sentence in sentences])
+        if not scorer.description.has_cache:
             return starts
         for row, sentence in zip(recordings, sentences, strict=True):
             self._recent[row] = np.append(self._recent[row], _stream([sentence]))[-REACHES[-1] - HISTORY :]
@@ -116,7 +114,7 @@ class LiveReader:
 
 def empty_start(scorer: GraphScorer) -> States:
     """One row: the start of an utterance with nothing before it."""
-    return ContextReader(scorer, 1).begin()
+    return ContextReader(scorer.description, 1).begin(scorer)
 
 
 def first_pass_starts(scorer: GraphScorer, recordings: Sequence[Sequence[int]], sentences: Sequence[Ints]) -> States:
@@ -130,8 +128,8 @@ def first_pass_starts(scorer: GraphScorer, recordings: Sequence[Sequence[int]], 
     for first in range(0, len(shared), _RECORDINGS_AT_ONCE):
         group = shared[first : first + _RECORDINGS_AT_ONCE]
         earlier = [[_NO_WORDS, *(sentences[utterance] for utterance in recording[:-1])] for recording in group]
-        utterances = np.concatenate(group)
-        for name, array in ContextReader(scorer, len(group)).read(np.arange(len(group)), earlier).items():
+        utterances, reader = np.concatenate(group), ContextReader(scorer.description, len(group))
+        for name, array in reader.read(scorer, np.arange(len(group)), earlier).items():
             starts[name][utterances] = array
     if not shared or not scorer.description.has_cache:
         return starts

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -64,6 +64,7 @@ class ExportedModel:
         graphs = {role: self._open(prefix + name) for role, name in names.items()}
         return graphs | {role: self._open(role) for role, needed in roles.items() if needed}
 
+    @cached_property
     def backward(self) -> Self:
         """The right-to-left model, given `description.has_backward`. Its scorer takes the words last to first."""
         other = copy(self)

@@ -65,9 +65,9 @@ def _in_turns(
     scorer: GraphScorer, groups: list[list[int]], sentence: Callable[[int], Ints]
 ) -> Iterator[tuple[Ints, States]]:
     reader = LiveReader(scorer, len(groups))
-    yield np.array([group[0] for group in groups]), reader.begin()
+    yield np.array([group[0] for group in groups]), reader.first_starts
     going = list(range(len(groups)))
     for turn in range(1, max(map(len, groups))):
         going = [row for row in going if len(groups[row]) > turn]
-        starts = reader.read(np.array(going), [sentence(groups[row][turn - 1]) for row in going])
+        starts = reader.read(scorer, np.array(going), [sentence(groups[row][turn - 1]) for row in going])
         yield np.array([groups[row][turn] for row in going]), starts
