@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+DEVICE ?= cpu
+EXTRAS ?= train,plot,dev
 DATA := examples/sotu
 DEMO := build/demo
 
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint install
+.PHONY: demo test lint binary install
 .DELETE_ON_ERROR:
 
 demo: install
@@ -25,9 +27,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: $(VENV)/installed
+binary: install
+	$(BIN)/pyinstaller --log-level ERROR --noconfirm rescore/binary/lmadapt-rescore.spec -- $(DEVICE)
+	cp LICENSE dist/lmadapt-rescore-$(DEVICE)
+	tar -C dist -czf dist/lmadapt-rescore-$(DEVICE).tar.gz lmadapt-rescore-$(DEVICE)
 
-$(VENV)/installed: setup.py pyproject.toml
+install: $(VENV)/installed-$(EXTRAS)
+
+$(VENV)/installed-$(EXTRAS): setup.py pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[train,plot,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
 	touch $@
