@@ -29,6 +29,7 @@ def main() -> None:
             "Rescored": (baseline := trial.rescored(model, *weights)),
             "First pass": trial.rescored(model, "--nn-weight=0", *first_pass),
             "Default weights, no tuning": trial.rescored(model),
+            "`--weights auto`, no transcripts": trial.rescored(model, "--weights=auto"),
             "`--context rescored`": trial.rescored(model, *weights, "--context=rescored"),
         }
         if arguments.exact:
