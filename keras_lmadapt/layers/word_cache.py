@@ -72,7 +72,7 @@ class WordCache(keras.Model):
         if recognized:
             odds *= _RECOGNIZED_TRUST
         log_total = ops.log(1 + ops.sum(odds, axis=1))
-        repeated = ops.sum(odds * ngram_counts / ops.maximum(history_counts, _TINY), axis=1)
+        repeated = ops.sum(odds * (ngram_counts / ops.maximum(history_counts, 1)), axis=1)
         return self.boosts(words, sizes, word_counts) - log_total, ops.log(repeated + _TINY) - log_total
 
     @staticmethod

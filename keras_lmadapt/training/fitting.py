@@ -84,6 +84,9 @@ def add_cache(model: TrainedModel, train: Corpus, valid: Corpus, seed: int, dead
     tokens = model.training["best"]["tokens"]  # as many as the time limit let each epoch validate on
     cache = fit_cache(model.network, train, valid.first(tokens), seed, share_of(deadline, 0.7))
     result = Evaluator(model.network, cache).evaluate(valid, tokens)
+    if not result.perplexity < model.validation_perplexity:
+        note("The cache does not lower the validation perplexity, so it is left out.")
+        return model
     note(f"With the cache: validation perplexity {result.perplexity:.2f}.")
     return replace(model, cache=cache, training=model.training | {"with_cache": asdict(result)})
 

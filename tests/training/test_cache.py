@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from keras_lmadapt import Corpus, Evaluator, LanguageModel
 from keras_lmadapt.training.cache_fitting import fit_cache
@@ -73,6 +74,15 @@ def test_it_learns_that_words_recur_but_little_from_a_line_or_two(planted, read)
         cache = fit_cache(network, planted, read(planted_text(max(sentences // 30, 1), 1, min(sentences, 30))))
         result = Evaluator(network, cache).evaluate(unseen)
         assert least < result.perplexity / plain < most and abs(result.log_partition_mean) < 0.15
+
+
+def test_gradients_stay_finite_for_words_that_the_lstm_all_but_rules_out(planted, read):
+    cache, text = random_cache(planted), read(planted_text(1))
+    spans = text.spans().repeat(np.diff(text.sentence_offsets), axis=0)
+    evidence = Repeats(text.tokens).evidence(spans, histories_of(text.tokens), text.tokens)
+    with tf.GradientTape() as tape:
+        scores = [cache.mix(np.float32(score), *cache(evidence)) for score in (-25, -69, -200)]
+    assert all(np.isfinite(gradient).all() for gradient in tape.gradient(scores, cache.trainable_variables))
 
 
 def test_reversing_a_corpus(read):
