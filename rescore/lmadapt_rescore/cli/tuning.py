@@ -21,7 +21,7 @@ from lmadapt_rescore.tuning.supervised import tune_first_pass, tune_on_reference
 from lmadapt_rescore.tuning.tuner import Plan, Tuner
 from lmadapt_rescore.tuning.weights import WEIGHTS_FORMAT, Weights
 
-_TUNING_BEAM = 3 * BACKWARD_BEAM  # other weights bring other hypotheses into the race
+_TUNING_BEAM = 2 * BACKWARD_BEAM  # other weights bring other hypotheses into the race
 _SUPERVISED = 0.9  # of the utterances have transcripts
 
 
