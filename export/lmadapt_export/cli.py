@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> None:
     model = load_model(arguments)
     from lmadapt_export.exporting import export
 
-    difference = export(model, arguments.out, arguments.int8)
+    difference = export(model, arguments.out, arguments.precision)
     note(f"Wrote {arguments.out}. Its costs are within {difference:.0e} a word of those of Keras.")
 
 
@@ -26,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("lmadapt-export", __doc__)
     add_model_argument(parser)
     parser.add_argument("out", type=Path, metavar="OUT", help="the folder to write")
-    parser.add_argument("--int8", action="store_true", help="faster on a CPU, with costs that are not exact")
-    parser.set_defaults(run=run)
+    precisions = parser.add_mutually_exclusive_group()
+    for name, device in ("int8", "CPU"), ("float16", "GPU"):
+        meaning = f"products in fewer bits, for a {device}; costs are then not exact"
+        precisions.add_argument(f"--{name}", dest="precision", action="store_const", const=name, help=meaning)
+    parser.set_defaults(run=run, precision="float32")
     return run_command(parser, argv)

@@ -8,7 +8,6 @@ import keras
 import onnx
 import tensorflow as tf
 import tf2onnx
-from onnxruntime.quantization import quantize_dynamic
 
 from keras_lmadapt.layers.adaptation import Tensor
 from lmadapt_export.graphs import GraphFunction
@@ -67,12 +66,3 @@ def convert(
     model.graph.input.extend(inputs)
     model.graph.initializer.extend(tensor for name, tensor in initializers.items() if name in used)
     return model
-
-
-def quantize(path: Path) -> None:
-    """Make a graph's matrix products 8-bit. Weights get 7 bits, as full ones overflow on processors without VNNI."""
-    logging.disable(logging.WARNING)  # its advice is for graphs that have not been optimised
-    try:
-        quantize_dynamic(onnx.load(path), path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    finally:
-        logging.disable(logging.NOTSET)

@@ -3,21 +3,21 @@
 from pathlib import Path
 
 from keras_lmadapt.trained_model import TrainedModel
-from lmadapt_export.conversion import WEIGHTS_FILE, convert, quantize, write_weights
+from lmadapt_export.conversion import WEIGHTS_FILE, convert, write_weights
 from lmadapt_export.graphs import graph_functions, state_widths
 from lmadapt_export.parity import largest_difference
+from lmadapt_export.precision import PRECISIONS
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import output_folder
 from lmadapt_rescore.scoring.description import DESCRIPTION_FILE, Description, checksum
 
-TOLERANCE, INT8_TOLERANCE = 1e-4, 1.0  # in the cost of a word
 
-
-def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float:
+def export(model: TrainedModel, folder: str | Path, precision: str = "float32") -> float:
     """Write the model for the rescorer. Returns the largest difference that was found from Keras's cost of a word.
 
-    With `int8`, the LSTM's step is faster on a CPU, and costs vary a little with what is scored beside them.
+    `precision` is that of the products in the LSTM's step: "float32", "int8" for a CPU, or "float16" for a GPU.
     """
+    rewrite, tolerance = PRECISIONS[precision]
     network, topic_features = model.network, model.network.topic_features
     functions = graph_functions(model)
     weights = [weight for part in model.parts for weight in part.weights]
@@ -28,8 +28,8 @@ def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float
             converted = convert(function, weights, initializers)
             (staged / f"{name}.onnx").write_bytes(converted.SerializeToString())
             inputs[name] = [value.name for value in converted.graph.input]
-        for path in staged.glob("*step.onnx") if int8 else ():
-            quantize(path)
+        for path in staged.glob("*step.onnx"):
+            rewrite(path)
         model.vocabulary.write(staged / "words.txt")
         Description(
             vocabulary_size=len(model.vocabulary),
@@ -42,8 +42,9 @@ def export(model: TrainedModel, folder: str | Path, int8: bool = False) -> float
             graphs=inputs,
             checksums={name: checksum(staged / name) for name in binary_files},
         ).write(staged)
-        if not (difference := largest_difference(model, staged)) <= (INT8_TOLERANCE if int8 else TOLERANCE):
+        if not (difference := largest_difference(model, staged)) <= tolerance:
             message = f"the exported costs differ from those of Keras by {difference:.1e}, so nothing was written"
-            remedy = "drop --int8" if int8 else "an adaptation layer must treat each position on its own"
-            raise InputError(f"{message}; {remedy}")
+            if precision != "float32":
+                raise InputError(f"{message}; drop --{precision}")
+            raise InputError(f"{message}; an adaptation layer must treat each position on its own")
     return difference

@@ -41,16 +41,23 @@ def graph_functions(model: TrainedModel) -> dict[str, GraphFunction]:
 
 
 def _network_functions(network: LanguageModel, has_cache: bool) -> dict[str, GraphFunction]:
-    def step(word_inputs: Tensor, topics: Tensor, branches: Tensor, *states: Tensor) -> list[Tensor]:
-        return network.step(word_inputs, topics, list(states), branches)
+    """`parents` picks rows of the states inside the graph, so that the states need never leave a GPU."""
 
-    def scores(outputs: Tensor, topics: Tensor, rows: Tensor, words: Tensor) -> list[Tensor]:
-        features = tf.gather(network.features(outputs, topics), rows)
+    def step(word_inputs: Tensor, topics: Tensor, parents: Tensor, branches: Tensor, *states: Tensor) -> list[Tensor]:
+        return network.step(word_inputs, topics, [tf.gather(state, parents) for state in states], branches)
+
+    def scores(outputs: Tensor, parents: Tensor, topics: Tensor, rows: Tensor, words: Tensor) -> list[Tensor]:
+        features = tf.gather(network.features(tf.gather(outputs, parents), topics), rows)
         return [ops.squeeze(network.scores(features, tf.gather(topics, rows), ops.expand_dims(words, 1)), 1)]
 
-    def exact_scores(outputs: Tensor, topics: Tensor, rows: Tensor, words: Tensor, boosts: Tensor) -> list[Tensor]:
+    def exact_scores(
+        outputs: Tensor, parents: Tensor, topics: Tensor, rows: Tensor, words: Tensor, boosts: Tensor
+    ) -> list[Tensor]:
         """With a cache, they add up to 1 only once its boosts are added again."""
-        logits, chosen = network.scores(network.features(outputs, topics), topics, None), ops.stack([rows, words], 1)
+        logits, chosen = (
+            network.scores(network.features(tf.gather(outputs, parents), topics), topics, None),
+            ops.stack([rows, words], 1),
+        )
         if not has_cache:
             return [tf.gather_nd(ops.log_softmax(logits), chosen)]
         return [tf.gather_nd(ops.log_softmax(logits + boosts), chosen) - tf.gather_nd(boosts, chosen)]
@@ -58,10 +65,10 @@ def _network_functions(network: LanguageModel, has_cache: bool) -> dict[str, Gra
     states = [_rows(name, width) for name, width in state_widths(network).items()]
     topics = _rows("topics", network.topic_count)
     word_inputs = _rows("word_inputs", network.word_inputs(ops.zeros((1,), "int32")).shape[1])
-    scoring = [states[-2], topics, _indices("rows"), _indices("words")]
+    scoring = [states[-2], _indices("parents"), topics, _indices("rows"), _indices("words")]
     functions = {
         "inputs": GraphFunction(lambda words: [network.word_inputs(words)], [_indices("words")]),
-        "step": GraphFunction(step, [word_inputs, topics, _indices("branches"), *states]),
+        "step": GraphFunction(step, [word_inputs, topics, _indices("parents"), _indices("branches"), *states]),
         "scores": GraphFunction(scores, scoring),
         "exact_scores": GraphFunction(exact_scores, [*scoring, _rows("boosts", network.vocabulary_size)]),
     }

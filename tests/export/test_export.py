@@ -64,7 +64,7 @@ def test_costs_with_context_equal_keras(exported, tmp_path):
 
 
 def test_each_matrix_is_stored_once(trained_model, exported_model):
-    parameters = TrainedModel.load(trained_model).network.count_params()
+    parameters = sum(part.count_params() for part in TrainedModel.load(trained_model).parts)
     size = sum(path.stat().st_size for path in exported_model.iterdir() if path.name != "words.txt")
     assert 4 * parameters < size < 1.3 * 4 * parameters
 
@@ -139,9 +139,29 @@ def test_kaldi_gives_the_same_costs(kaldi, rescore, planted, tmp_path, monkeypat
         np.testing.assert_allclose(np.array(mine.split()[1:], float), -np.array(other.split()[1:], float), atol=1e-4)
 
 
-def test_int8_costs_are_close(command, trained_model, exported_model, sotu, tmp_path):
-    assert command(main, trained_model, tmp_path, "--int8").status == 0
-    assert ("", "MatMulInteger") in operators(tmp_path)["step.onnx"]
+@pytest.fixture(scope="module", params=["int8", "float16"])
+def rounded(request, trained_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rounded")
+    assert main([str(trained_model), str(folder), f"--{request.param}"]) == 0
+    return request.param, folder
+
+
+def test_costs_in_fewer_bits_are_close(rounded, exported_model, sotu):
+    precision, folder = rounded
+    marker, tolerance = {"int8": ("MatMulInteger", 0.2), "float16": ("Cast", 0.01)}[precision]
+    assert ("", marker) in operators(folder)["step.onnx"]
     sentences = [line.split(" ", 1)[1] for line in (sotu / "dev" / "text").read_text().splitlines()]
-    rounded, exact = (score_sentences(ExportedModel(folder, "cpu"), sentences) for folder in (tmp_path, exported_model))
-    assert 0 < np.abs(rounded - exact).mean() < 0.2
+    coarse, fine = (score_sentences(ExportedModel(one, "cpu"), sentences) for one in (folder, exported_model))
+    assert np.abs(coarse - fine).mean() < tolerance
+
+
+def test_every_architecture_has_cuda_kernels(exported, lacking_cuda_kernels):
+    assert not lacking_cuda_kernels(exported[1])
+
+
+def test_the_default_model_has_cuda_kernels(exported_model, lacking_cuda_kernels):
+    assert not lacking_cuda_kernels(exported_model)
+
+
+def test_float16_has_cuda_kernels_and_int8_has_not(rounded, lacking_cuda_kernels):
+    assert bool(lacking_cuda_kernels(rounded[1])) == (rounded[0] == "int8")

@@ -80,7 +80,7 @@ def test_unpruned_lattices_equal_their_lists_rescored_whole(run, lattices, conte
     small = write("small", [lattice for lattice, count in zip(lattices, counts, strict=True) if count < 400])
     options = [*KALDI, *SEGMENTS, "--context", context]
     assert run("lattice", small, *options, *UNPRUNED)["utterances"] == 7
-    run("nbest", small, *options, "--n", "400", "--write-lattices", "listed", out="lists")
+    run("nbest", small, *options, "--n", "400", "--backward-beam", "0", "--write-lattices", "listed", out="lists")
     assert_same_costs(path_costs("out"), path_costs("listed"))
     assert table("out/text") == table("lists/text")
 

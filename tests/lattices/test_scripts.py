@@ -82,14 +82,28 @@ def test_pruned_script(recipe, rescore):
 def test_nbest_script(recipe, rescore, old_lm, options, backoff):
     if old_lm == "G.fst":
         Path("lang/G.carpa").unlink()
-    recipe("lmrescore_nbest.sh", "--N", "20", *options, "0.8", "lang", "model", "data", "decode", "out")
+    beam = f"--backward-beam={4 * bool(options)}"
+    recipe(
+        "lmrescore_nbest.sh",
+        "--N",
+        "20",
+        *options,
+        "--rescore-opts",
+        beam,
+        "0.8",
+        "lang",
+        "model",
+        "data",
+        "decode",
+        "out",
+    )
     same = ["--old-lm", f"lang/{old_lm}", "--old-lm-backoff", backoff, "--n", "20", "--nn-weight", "0.8"]
-    assert_scored_alike("out", whole_run(rescore, "nbest", *same, "--write-archives"))
-    for name in "lmwt.rnn", "lmwt.lmonly":
+    assert_scored_alike("out", whole_run(rescore, "nbest", *same, beam, "--write-archives"))
+    for name in "lmwt.rnn", "lmwt.lmonly", "lmwt.interp.0.8":
         np.testing.assert_allclose(costs(archives(name)), costs(table(f"whole/{name}")), atol=1e-3)
 
     rest, old, new, mixed = (costs(archives(f"lmwt.{name}")) for name in ("nolm", "lmonly", "rnn", "interp.0.8"))
-    np.testing.assert_allclose(mixed, rest + 0.8 * new + 0.2 * old, atol=1e-3)
+    assert np.allclose(mixed, rest + 0.8 * new + 0.2 * old, atol=1e-3) == (beam == "--backward-beam=0")
     draw = "lattice-to-nbest --n=20 --acoustic-scale=0.1 'ark:gunzip -c out/lat.*.gz|' ark:-"
     subprocess.run(f"{draw} | nbest-to-linear ark:- ark,t:ali ark,t:words ark,t:mixed", shell=True, check=True)
     ours, theirs = (
@@ -114,9 +128,8 @@ def test_sentence_scores_script(recipe, rescore):
 
 
 def test_sentence_scores_serve_kaldis_own_nbest_steps(recipe, rescore):
-    wer = whole_run(
-        rescore, "nbest", "--old-lm", "lang/G.fst", "--context", "none", "--nn-weight", "1", "--write-archives"
-    )
+    as_in_kaldi = ["--context=none", "--nn-weight=1", "--backward-beam=0"]
+    wer = whole_run(rescore, "nbest", "--old-lm", "lang/G.fst", *as_in_kaldi, "--write-archives")
     recipe("compute_sentence_scores.sh", "model", "temp", "whole/words_text", "scores")
     Path("out").mkdir()
     steps = """paste whole/lmwt.nolm scores | awk '{print $1, $2 + $4}' >graph

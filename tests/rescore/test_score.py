@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from lmadapt_rescore.scoring import graphs, model
+from lmadapt_rescore.scoring import devices, model
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.sentences import score_sentences
 
@@ -35,7 +35,7 @@ def test_the_key_is_not_a_word(score):
 
 def test_exact_scores_are_probabilities_and_raw_ones_close(score, exported_model):
     loaded = ExportedModel(exported_model)
-    lines = "end we must\n" + "".join(f"{word} we must {word}\n" for word in loaded.vocabulary.words[1:])
+    lines = "</s> we must\n" + "".join(f"{word} we must {word}\n" for word in loaded.vocabulary.words[1:])
     for normalize, tolerance in (("exact", 1e-3), ("none", 0.8)):
         costs = [own[2] for own in rows(score(lines, "--per-token", "--normalize", normalize)).values()]
         costs[1] -= loaded.description.unknown_cost
@@ -78,7 +78,7 @@ def test_a_folder_that_is_no_model_or_a_newer_one(score, trained_model, tmp_path
     assert score("u we\n", model=tmp_path).refused("version 99", "upgrade")
 
 
-@pytest.mark.skipif(graphs.has_gpu(), reason="needs a machine without a GPU")
+@pytest.mark.skipif(devices.has_gpu(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize("driver", [False, True])
 def test_cuda_never_falls_back_silently(score, monkeypatch, driver):
     monkeypatch.setattr(model, "has_gpu", lambda: driver)
@@ -87,7 +87,7 @@ def test_cuda_never_falls_back_silently(score, monkeypatch, driver):
     assert list(rows(automatic)) == ["u"] and ("CPU is used" in automatic.err) == driver
 
 
-@pytest.mark.skipif(not graphs.has_gpu(), reason="needs a GPU")
+@pytest.mark.skipif(not devices.has_gpu(), reason="needs a GPU")
 def test_cuda_gives_the_costs_of_the_cpu(score):
     on_cpu, on_gpu = (
         rows(score("u we the people\n", "--per-token", "--device", name))["u"] for name in ("cpu", "cuda")

@@ -58,9 +58,9 @@ def test_each_prefix_is_read_once():
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_huge_list_under_a_small_budget_equals_one_at_a_time(exported_model, exact, monkeypatch):
     monkeypatch.setattr("lmadapt_rescore.scoring.graph_scorer._CACHED_WORDS", 300)
-    monkeypatch.setattr("lmadapt_rescore.scoring.graph_scorer._MAX_EXACT_SCORES", 1)
-    scorer, rng = ExportedModel(exported_model, exact=exact).scorer, np.random.default_rng(0)
-    scorer.max_rows = 100
+    model = ExportedModel(exported_model, exact=exact)
+    model.device.rows, model.device.exact_scores = 100, 32 * len(model.vocabulary)
+    scorer, rng = model.scorer, np.random.default_rng(0)
     sentences = np.where(rng.random((1153, 38)) < 0.1, rng.integers(1, 3000, (1153, 38)), rng.integers(1, 3000, 38))
 
     def costs(rows):

@@ -66,7 +66,7 @@ def write_report(
         "context": arguments.context if recordings.source else "none",
         "normalize": "exact" if all(model.exact for model in neural) else "none",
         "decision": "mbr" if arguments.mbr else "best",
-        "device": neural[0].device if neural else "cpu",
+        "device": neural[0].device.name if neural else "cpu",
         "weights": asdict(weights),
     }
     errors = {}

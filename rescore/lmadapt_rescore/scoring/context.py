@@ -66,7 +66,7 @@ class ContextReader:
             if description.topics_per_word and scorer.step_reads_topics:
                 topics = scorer.topics(windows.between(floors[lanes], positions + 1))
             topics[beginning] = starts["topics"][rows[beginning]]
-            states = scorer.step(states, branches, tokens[positions], topics) | {"topics": topics}
+            states = scorer.step(states, branches, branches, tokens[positions], topics) | {"topics": topics}
             if len(beginning):
                 for name in description.states:
                     starts[name][rows[beginning]] = states[name][beginning]

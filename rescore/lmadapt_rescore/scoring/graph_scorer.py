@@ -8,13 +8,11 @@ import numpy as np
 from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.repeats import Repeats, distinct_predictions
 from lmadapt_rescore.scoring.description import Description
-from lmadapt_rescore.scoring.graphs import Graph
-from lmadapt_rescore.scoring.scorer import States
+from lmadapt_rescore.scoring.devices import Device
+from lmadapt_rescore.scoring.graphs import Graph, Resident
+from lmadapt_rescore.scoring.scorer import States, take_states
 from lmadapt_rescore.vocabulary import UNKNOWN
 
-_MAX_ROWS = 768  # with more, a step's arrays no longer stay in the processor's cache
-_MAX_EXACT_SCORES = 1 << 23  # rows times vocabulary, in one call
-_TOPIC_ROWS = 64  # windows in one call: their matrices then stay in the processor's cache
 _CACHED_WORDS = 8192
 _KEPT_BOOSTS = 1 << 25  # utterances times vocabulary, for exact scores
 
@@ -32,30 +30,35 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
 class GraphScorer:
     """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. For one thread.
 
+    The recurrent arrays that a step returns are `Resident`, so they stay on the device until they are indexed.
     For the cache, starts may hold "repeats", one `Repeats` object for all rows, and each row's "span" in it.
     """
 
-    def __init__(self, description: Description, graphs: Mapping[str, Graph], exact: bool) -> None:
+    def __init__(self, description: Description, graphs: Mapping[str, Graph], device: Device, exact: bool) -> None:
         self.description = description
-        self.max_rows = _MAX_ROWS
         self.step_reads_topics = "topics" in graphs["step"].inputs
-        self._graphs = graphs
-        self._scored_rows = max(32, _MAX_EXACT_SCORES // description.vocabulary_size) if exact else None
+        self._graphs, self._device, self._exact = graphs, device, exact
         # What the step needs of each word is computed once and kept until the table is full.
         self._slots = np.full(description.vocabulary_size, -1, np.int32)
         self._word_inputs = np.empty((0, 0), np.float32)
         self._slots_used = 0
         self._all_boosts = lru_cache(_KEPT_BOOSTS // description.vocabulary_size)(self._boost_all_words)
 
+    @property
+    def max_rows(self) -> int:
+        return self._device.rows
+
     def topics(self, windows: Ints) -> Floats:
         """The topic vector of each window of words."""
         if not self.description.window:
             return np.ones((len(windows), self.description.topics), np.float32)
-        parts = (windows[start : start + _TOPIC_ROWS] for start in range(0, len(windows), _TOPIC_ROWS))
+        size = self._device.windows
+        parts = (windows[start : start + size] for start in range(0, len(windows), size))
         return np.concatenate([self._graphs["topics"]({"windows": part})[0] for part in parts])
 
     def prepare(self, words: Ints) -> None:
-        self._cache(np.flatnonzero(np.bincount(words))[:_CACHED_WORDS])
+        if self._device.shares_memory:
+            self._cache(np.flatnonzero(np.bincount(words))[:_CACHED_WORDS])
 
     def _cache(self, words: Ints) -> None:
         missing = np.unique(words[self._slots[words] < 0])
@@ -69,12 +72,25 @@ class GraphScorer:
             self._word_inputs[start : self._slots_used] = inputs
             self._slots[missing] = np.arange(start, self._slots_used)
 
-    def step(self, parents: States, branches: Ints, words: Ints, topics: Floats) -> States:
-        """The recurrent states after `words[i]` is read, with `topics[i]`, in the state of row `branches[i]`."""
+    def _inputs_of(self, words: Ints) -> Floats:
+        if not self._device.shares_memory:  # computing them again is cheaper than sending them
+            return self._graphs["inputs"].on_device({"words": words.astype(np.int32)})[0]
         if self._slots[words].min() < 0:
             self._cache(words)
-        inputs = {"word_inputs": self._word_inputs.take(self._slots[words], 0), "branches": branches, "topics": topics}
-        return dict(zip(self.description.states, self._graphs["step"](parents | inputs), strict=True))
+        return self._word_inputs.take(self._slots[words], 0)
+
+    def _chosen(self, states: States, parents: Ints) -> States:
+        """The recurrent arrays, and as "parents" the rows of them that a graph is to read."""
+        arrays = {name: states[name] for name in self.description.states}
+        if self._device.shares_memory or isinstance(next(iter(arrays.values())), Resident):
+            return arrays | {"parents": parents.astype(np.int32, copy=False)}
+        return take_states(arrays, parents) | {"parents": np.arange(len(parents), dtype=np.int32)}
+
+    def step(self, states: States, parents: Ints, branches: Ints, words: Ints, topics: Floats) -> States:
+        """The recurrent states after `words[i]` is read, with `topics[i]`, in row `parents[branches[i]]`."""
+        inputs = {"word_inputs": self._inputs_of(words), "branches": branches, "topics": topics}
+        outputs = self._graphs["step"].on_device(self._chosen(states, parents) | inputs)
+        return dict(zip(self.description.states, outputs, strict=True))
 
     def advance(self, states: States, rows: Ints, words: Ints) -> States:
         if self.description.topics_per_word:
@@ -82,27 +98,24 @@ class GraphScorer:
             context = {"window": windows, "topics": self.topics(windows)}
         else:
             context = {"topics": states["topics"].take(rows, 0)}
-        if self._scored_rows and "span" in states:
+        if self._exact and "span" in states:
             context |= {name: states[name][rows] for name in ("repeats", "span")}
-        distinct, branches = _distinct(rows)
-        parents = {name: states[name].take(distinct, 0) for name in self.description.states}
-        return self.step(parents, branches, words, context["topics"]) | context
+        return self.step(states, *_distinct(rows), words, context["topics"]) | context
 
     def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
         graph = self._graphs["scores"]
         distinct, places = _distinct(rows)
-        if self._scored_rows and len(distinct) > self._scored_rows:
+        most = max(self._device.exact_scores // self.description.vocabulary_size, 1)
+        if self._exact and len(distinct) > most:
             costs = np.empty(len(rows), np.float32)
-            for part in range(-(-len(distinct) // self._scored_rows)):
-                chosen = places // self._scored_rows == part
+            for part in range(-(-len(distinct) // most)):
+                chosen = places // most == part
                 costs[chosen] = self.costs(states, rows[chosen], words[chosen])
             return costs
-        inputs: States = {"rows": places, "words": words.astype(np.int32)}
+        inputs: States = {"topics": states["topics"].take(distinct, 0), "rows": places, "words": words.astype(np.int32)}
         if "boosts" in graph.inputs:
             inputs["boosts"] = self._boosts(states, distinct)
-        if len(distinct) < len(states["topics"]):
-            states = {name: array.take(distinct, 0) for name, array in states.items() if name in graph.inputs}
-        return self._unknown_costs(words) - graph(states | inputs)[0]
+        return self._unknown_costs(words) - graph(self._chosen(states, distinct) | inputs)[0]
 
     def _unknown_costs(self, words: Ints) -> Floats:
         return (words == UNKNOWN) * np.float32(self.description.unknown_cost)

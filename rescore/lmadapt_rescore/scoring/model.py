@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Self, TypeVar
 
 from lmadapt_rescore.command import note, usable_cpus
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.scoring.description import BACKWARD, Description
+from lmadapt_rescore.scoring.devices import Device, has_gpu, retried
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
-from lmadapt_rescore.scoring.graphs import Graph, has_gpu
+from lmadapt_rescore.scoring.graphs import Graph
 from lmadapt_rescore.vocabulary import Vocabulary
 
 Item = TypeVar("Item")
@@ -41,20 +42,24 @@ class ExportedModel:
         self.vocabulary = Vocabulary.read(self.folder / "words.txt", self.description.vocabulary_size)
         self.exact = exact or not self.description.self_normalized
         threads = threads or usable_cpus()
-        self.workers = min(threads, _MAX_WORKERS)
-
         self.reads_backward = False
+        self._local = threading.local()
 
         cuda = device != "cpu" and has_gpu()
+        if cuda:
+            self._start(Device.named("cuda"), max(threads, 2))  # one builds a trie while the other waits for the GPU
+        if not (cuda and all(graph.on_cuda for graph in self._graphs.values())):
+            if device == "cuda":
+                raise InputError(f"CUDA was asked for but is not active; {_CUDA_REMEDY}, or use --device cpu")
+            if cuda:
+                note(f"There is a GPU, but CUDA did not start, so the CPU is used. To use the GPU, {_CUDA_REMEDY}.")
+            self._start(Device.named("cpu"), threads)
+
+    def _start(self, device: Device, threads: int) -> None:
+        self.device, self.workers = device, min(threads, _MAX_WORKERS)
         # Each worker is one of the threads of the graph that it calls.
-        self._open = cache(lambda name: Graph(self.folder / f"{name}.onnx", cuda, threads - self.workers + 1))
+        self._open = cache(lambda name: Graph(self.folder / f"{name}.onnx", device, threads - self.workers + 1))
         self._graphs = self._open_graphs()
-        self.device = "cuda" if all(graph.on_cuda for graph in self._graphs.values()) else "cpu"
-        if device == "cuda" and self.device != "cuda":
-            raise InputError(f"CUDA was asked for but is not active; {_CUDA_REMEDY}, or use --device cpu")
-        if cuda and self.device != "cuda":
-            note(f"There is a GPU, but CUDA did not start, so the CPU is used. To use the GPU, {_CUDA_REMEDY}.")
-        self._local = threading.local()
 
     def _open_graphs(self) -> dict[str, Graph]:
         prefix = BACKWARD * self.reads_backward
@@ -77,18 +82,21 @@ class ExportedModel:
     def scorer(self) -> GraphScorer:
         """The calling thread's own."""
         if not hasattr(self._local, "scorer"):
-            self._local.scorer = GraphScorer(self.description, self._graphs, self.exact)
+            self._local.scorer = GraphScorer(self.description, self._graphs, self.device, self.exact)
         return self._local.scorer
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need."""
+        """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need.
+
+        It is called again if the device runs out of memory.
+        """
         if self.workers == 1:
-            yield from map(function, items)
+            yield from (retried(partial(function, item)) for item in items)
             return
         pending: deque[Future[Result]] = deque()
         with ThreadPoolExecutor(self.workers) as pool:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(retried, partial(function, item)))
                 if len(pending) > self.workers:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)

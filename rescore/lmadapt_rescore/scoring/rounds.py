@@ -7,6 +7,7 @@ import numpy as np
 from lmadapt_rescore.arrays import Ints, spans
 from lmadapt_rescore.formats.data_directory import Recordings
 from lmadapt_rescore.scoring.context import LiveReader, first_pass_starts
+from lmadapt_rescore.scoring.devices import retried
 from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.scorer import States, take_states
@@ -58,7 +59,8 @@ def _all_at_once(
     utterances = np.sort(np.concatenate(groups))
     rows = {index: row for row, index in enumerate(utterances.tolist())}
     recordings = [[rows[index] for index in group] for group in groups]
-    yield utterances, first_pass_starts(scorer, recordings, [sentence(index) for index in rows])
+    sentences = list(map(sentence, rows))
+    yield utterances, retried(lambda: first_pass_starts(scorer, recordings, sentences))
 
 
 def _in_turns(

@@ -8,6 +8,7 @@ import numpy as np
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, row_sums
 from lmadapt_rescore.formats.hypothesis_lines import encode_sentences
 from lmadapt_rescore.scoring.context import empty_start
+from lmadapt_rescore.scoring.devices import retried
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.trie import token_costs
 from lmadapt_rescore.symbols import SymbolTable
@@ -26,7 +27,7 @@ def score_sentences(model: ExportedModel, sentences: Iterable[str], ignored: Col
     split = [split_words(sentence) for sentence in sentences]
     lengths = np.array([len(words) for words in split], int)
     words = model.vocabulary.encode((word for words in split for word in words), ignored)
-    return row_sums(_token_costs(model, words, lengths), lengths + 1)
+    return row_sums(retried(lambda: _token_costs(model, words, lengths)), lengths + 1)
 
 
 def score_file(

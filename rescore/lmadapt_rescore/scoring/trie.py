@@ -8,7 +8,7 @@ from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges, row_sums
 from lmadapt_rescore.scoring.scorer import Scorer, States
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
 
-_MAX_CELLS = 1 << 20  # of one trie's padded table of sentences
+_CELLS_PER_ROW = 1024  # bounds a trie's padded table of sentences
 _ORDINARY_LENGTH = 256
 _PADDING = -1
 
@@ -40,7 +40,8 @@ def _batches(sizes: Ints, max_rows: int) -> Iterator[Ints]:
     widths = 2 ** np.ceil(np.log2(np.maximum(sizes, _ORDINARY_LENGTH))).astype(int)
     for width in np.unique(widths):
         members = np.flatnonzero(widths == width)
-        yield from np.array_split(members, -(-len(members) // np.clip(_MAX_CELLS // width, 1, max_rows)))
+        rows = np.clip(max_rows * _CELLS_PER_ROW // width, 1, max_rows)
+        yield from np.array_split(members, -(-len(members) // rows))
 
 
 def _score_trie(scorer: Scorer, starts: States, start_rows: Ints, tokens: Ints, sizes: Ints) -> Floats:
