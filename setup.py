@@ -30,6 +30,7 @@ setup(
         "numpy>=2",
         f"onnxruntime-gpu>=1.22; {HAS_GPU_WHEEL}",
         f"onnxruntime>=1.22; {LACKS_GPU_WHEEL}",
+        "filelock>=3.13",
         "isal>=1.7",
         "kaldialign>=0.12",
         "rapidfuzz>=3",

@@ -5,6 +5,7 @@ from typing import Any
 
 # Imported when first used: TensorFlow takes seconds to load, which `lmadapt --help` must not wait for.
 _HOMES = {
+    "Cluster": "training.cluster",
     "Corpus": "corpus",
     "Epoch": "batches",
     "Evaluator": "evaluation",

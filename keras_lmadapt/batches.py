@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_lmadapt.corpus import Corpus
 from keras_lmadapt.layers import TopicFeatures
+from keras_lmadapt.topic_cache import TopicCache
 from lmadapt_rescore.arrays import Ints, offsets_of, ranges, spans
 from lmadapt_rescore.vocabulary import BOUNDARY
 from lmadapt_rescore.windows import Windows
@@ -16,6 +17,7 @@ from lmadapt_rescore.windows import Windows
 _BLOCK_TOKENS = 1 << 20  # laid out in memory at one time
 _SENTENCE_TOPIC_BATCHES = 8  # share one call of the topic layer, as most sentences span two batches
 _EVALUATION_LANES, _EVALUATION_STEPS = 32, 64
+_ALL_LANES = slice(None)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class _Block:
     sizes: Ints
     lanes: int
 
-    def groups(self, steps: int, topics: TopicFeatures | None, skip: int = 0) -> Iterator[tuple[Any, ...]]:
+    def groups(
+        self, steps: int, topics: TopicFeatures | None, skip: int = 0, lanes: slice = _ALL_LANES
+    ) -> Iterator[tuple[Any, ...]]:
         """Several batches at a time, with the distinct topic windows that they need."""
         starts, lengths = offsets_of(self.sizes)[:-1], np.array([len(run) for run in self.runs])
         targets = np.full(self.sizes.sum(), BOUNDARY, np.int32)
@@ -58,7 +62,7 @@ class _Block:
             stops = np.maximum.accumulate(positions * (words == BOUNDARY) * (weights > 0))
         windows = Windows(targets, topics.window if topics else 0)
 
-        batches = positions.reshape(self.lanes, -1, steps).swapaxes(0, 1)
+        batches = positions.reshape(self.lanes, -1, steps)[lanes].swapaxes(0, 1)
         keeps_state = batches[:, :, 0] != run_starts[batches[:, :, 0]]
         keeps_state[0] = False
         together = 1 if topics and topics.per_word else _SENTENCE_TOPIC_BATCHES
@@ -76,13 +80,26 @@ class _Block:
 
 
 def _dataset(
-    groups: Callable[[], Iterator[tuple[Any, ...]]], lanes: int | None, steps: int, topics: TopicFeatures | None
+    groups: Callable[[], Iterator[tuple[Any, ...]]],
+    lanes: int | None,
+    steps: int,
+    topics: TopicFeatures | None,
+    cache: TopicCache | None = None,
 ) -> tf.data.Dataset:
     """Batches of `({"words", "topics", "keeps_state"}, targets, weights)`. Padding has weight 0."""
 
+    def vectors_of(windows: Any) -> Any:
+        if topics is None or cache is None:
+            return tf.ones((tf.shape(windows)[0], 1)) if topics is None else topics(windows)
+        known, missing = tf.numpy_function(cache.look_up, [windows], [tf.float32, tf.int64])
+        missing = tf.reshape(missing, (-1,))
+        computed = topics(windows := tf.gather(windows, missing))
+        with tf.control_dependencies([tf.numpy_function(cache.store, [windows, computed], [])]):
+            return tf.tensor_scatter_nd_update(tf.reshape(known, (-1, topics.topics)), missing[:, None], computed)
+
     def add_topics(words: Any, targets: Any, weights: Any, keep: Any, windows: Any, window_rows: Any) -> Any:
-        vectors = tf.ones((tf.shape(windows)[0], 1)) if topics is None else topics(windows)
-        inputs = {"words": words, "topics": tf.gather(vectors, window_rows), "keeps_state": tf.cast(keep, tf.float32)}
+        vectors = tf.gather(vectors_of(windows), window_rows)
+        inputs = {"words": words, "topics": vectors, "keeps_state": tf.cast(keep, tf.float32)}
         return inputs, targets, weights
 
     ids = tf.TensorSpec((None, lanes, steps), tf.int32)
@@ -112,7 +129,11 @@ class Epoch:
         rng = np.random.default_rng(seed)
         restarts = np.flatnonzero(rng.random(corpus.document_offsets[-1]) < layout.restart_rate)
         self._offsets = corpus.sentence_offsets[corpus.pieces(np.union1d(restarts, corpus.cuts_every(_BLOCK_TOKENS)))]
-        order = rng.permutation(len(self._offsets) - 1)
+        pieces = np.arange(len(self._offsets) - 1)
+        if corpus.document_weights is not None:
+            documents = corpus.sentence_offsets[corpus.document_offsets].searchsorted(self._offsets[:-1], "right") - 1
+            pieces = pieces.repeat((corpus.document_weights[documents] + rng.random(len(pieces))).astype(int))
+        order = rng.permutation(pieces)
         sizes = _round_up(np.diff(self._offsets)[order], layout.steps)
         self._blocks = []
         for span in spans(sizes, _BLOCK_TOKENS):
@@ -126,8 +147,17 @@ class Epoch:
     def __len__(self) -> int:
         return sum(self._batches_in(sizes) for _, sizes, _ in self._blocks)
 
-    def dataset(self, topics: TopicFeatures | None = None, skip: int = 0) -> tf.data.Dataset:
-        """The batches after the first `skip`, for `model.fit`."""
+    def dataset(
+        self,
+        topics: TopicFeatures | None = None,
+        skip: int = 0,
+        lanes: slice = _ALL_LANES,
+        cache: TopicCache | None = None,
+    ) -> tf.data.Dataset:
+        """The batches after the first `skip`, for `model.fit`.
+
+        A row reads its own documents, so `lanes` picks a worker's shard of the text, and only that needs topics.
+        """
         layout, offsets = self._layout, self._offsets
 
         def groups() -> Iterator[tuple[Any, ...]]:
@@ -137,10 +167,10 @@ class Epoch:
                     rng = np.random.default_rng(seed)
                     runs = (self._corpus.tokens[offsets[piece] : offsets[piece + 1]] for piece in pieces)
                     block = _Block([_resegment(run, layout.resegment_rate, rng) for run in runs], sizes, layout.lanes)
-                    yield from block.groups(layout.steps, topics, to_skip)
+                    yield from block.groups(layout.steps, topics, to_skip, lanes)
                 to_skip = max(0, to_skip - self._batches_in(sizes))
 
-        dataset = _dataset(groups, layout.lanes, layout.steps, topics)
+        dataset = _dataset(groups, len(range(layout.lanes)[lanes]), layout.steps, topics, cache)
         return dataset.apply(tf.data.experimental.assert_cardinality(len(self) - skip))
 
 

@@ -2,14 +2,14 @@
 
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from lmadapt_rescore.arrays import Ints
+from lmadapt_rescore.arrays import Floats, Ints
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.formats.data_directory import Recordings, read_transcripts
 from lmadapt_rescore.symbols import EPSILON, SymbolTable
@@ -26,6 +26,7 @@ from lmadapt_rescore.vocabulary import (
 )
 
 MAX_VOCABULARY = 2_000_000
+MAX_SPELLINGS = 20_000_000  # distinct words in a text, in or out of the vocabulary
 _BLOCK_TOKENS = 1 << 20
 _MIN_LINES_TO_JUDGE = 5
 # Text with this share of `<unk>`, such as Penn Treebank, has had its rare words replaced already.
@@ -79,6 +80,7 @@ class Corpus:
     sentence_offsets: Ints  # into `tokens`
     document_offsets: Ints  # into the sentences
     counts: Ints  # of each word
+    document_weights: Floats | None = None  # how often an epoch reads each, if not once
 
     def sentences(self, start: int, stop: int) -> Ints:
         return self.tokens[self.sentence_offsets[start] : self.sentence_offsets[stop]]
@@ -101,29 +103,37 @@ class Corpus:
             file.append(block)
         file.append(self.tokens[-1:])
         offsets = (offsets[-1] - offsets[::-1] for offsets in (self.sentence_offsets, self.document_offsets))
-        return type(self)(self.vocabulary, file.finish(), next(offsets), next(offsets), self.counts)
+        weights = None if self.document_weights is None else self.document_weights[::-1]
+        return type(self)(self.vocabulary, file.finish(), next(offsets), next(offsets), self.counts, weights)
 
     def first(self, tokens: int) -> Self:
         """The sentences that start within this many tokens."""
         return self.part(0, int(self.sentence_offsets[:-1].searchsorted(tokens)))
 
     def part(self, start: int, stop: int) -> Self:
-        """These sentences alone."""
+        """These sentences alone, with no weights."""
         tokens, offsets = self.sentences(start, stop), self.sentence_offsets[start : stop + 1]
         documents = np.unique(self.document_offsets.clip(start, stop)) - start
         return type(self)(self.vocabulary, tokens, offsets - offsets[0], documents, _count(tokens, len(self.counts)))
 
     @classmethod
-    def read(cls, path: str | Path, vocabulary: Vocabulary | None = None, words: list[str] | None = None) -> Self:
+    def read(
+        cls,
+        paths: str | Path | Sequence[str | Path],
+        vocabulary: Vocabulary | None = None,
+        words: list[str] | None = None,
+        weights: Sequence[float] | None = None,
+    ) -> Self:
         """Read one sentence a line with a blank line between documents, or a Kaldi data directory.
 
         Without a `vocabulary`, one is made from `words`, or else from the words that occur at least twice.
+        Several texts are joined, and `weights` says how many times an epoch reads each, such as 0.5 or 3.
         """
-        symbols, spelled, document_ends = _read_symbols(Path(path))
-        if not len(spelled):
-            raise InputError("is empty; give text with one sentence on each line", path)
-        if not Path(path).is_dir() and _starts_with_keys(spelled[:_BLOCK_TOKENS], symbols):
-            raise InputError("seems to start each line with a key; give its data directory, or cut the keys off", path)
+        texts = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+        if weights and (len(weights) != len(texts) or max(weights) < 1):
+            raise InputError(f"give a weight for each of the {len(texts)} texts, one of them being at least 1")
+        path = " + ".join(map(str, texts))
+        symbols, spelled, document_ends, text_ends = _read_symbols(texts)
         from_own_words = vocabulary is None and words is None
         if vocabulary is None:
             vocabulary = _choose_vocabulary(symbols.words, _count(spelled, len(symbols.words)), words, path)
@@ -142,7 +152,9 @@ class Corpus:
             raise InputError("has no words; give text with one sentence on each line", path)
         if not from_own_words:
             check_coverage(int(counts[UNKNOWN]), len(tokens) - int(counts[BOUNDARY]), path)
-        return cls(vocabulary, tokens, np.concatenate(sentence_ends), np.unique([0, *document_ends]), counts)
+        documents = np.unique([0, *document_ends])
+        by_document = np.array(weights)[np.searchsorted(text_ends, documents[1:])] if weights else None
+        return cls(vocabulary, tokens, np.concatenate(sentence_ends), documents, counts, by_document)
 
     def pieces(self, cut_after: Ints) -> Ints:
         """Sentence offsets of the documents, cut further after the given sentences."""
@@ -155,23 +167,34 @@ class Corpus:
         return np.flatnonzero(starts // tokens != stops // tokens)
 
 
-def _read_symbols(path: Path) -> tuple[SymbolTable, Ints, list[int]]:
-    """The text as spelled, with `EPSILON` ending each sentence, and the number of sentences at each document's end."""
+def _read_symbols(paths: Sequence[Path]) -> tuple[SymbolTable, Ints, list[int], list[int]]:
+    """The texts as spelled, `EPSILON` ending each sentence; and how many sentences end each document and each text."""
     symbols, file, block = SymbolTable(), _TokenFile(), array("i")
     del symbols["<eps>"]  # one in the text is not the end of a sentence
-    sentences, document_ends = 0, []
-    for words in _sentences(path):
-        if not words:
-            document_ends.append(sentences)
-            continue
-        block.extend(map(symbols.__getitem__, words))
-        block.append(EPSILON)
-        sentences += 1
-        if len(block) > _BLOCK_TOKENS:
-            file.append(np.array(block))
-            del block[:]
+    sentences, document_ends, text_ends, token_offsets = 0, [], [], [0]
+    for path in paths:
+        for words in _sentences(path):
+            if not words:
+                document_ends.append(sentences)
+                continue
+            block.extend(map(symbols.__getitem__, words))
+            block.append(EPSILON)
+            sentences += 1
+            if len(block) > _BLOCK_TOKENS:
+                file.append(np.array(block))
+                del block[:]
+                if len(symbols) > MAX_SPELLINGS:
+                    raise InputError(f"has over {MAX_SPELLINGS:,} distinct words; normalise the text first", path)
+        text_ends.append(sentences)
+        token_offsets.append(file.size + len(block))
     file.append(np.array(block))
-    return symbols, file.finish(), [*document_ends, sentences]
+    spelled = file.finish()
+    for path, own in zip(paths, np.split(spelled, token_offsets[1:-1]), strict=True):
+        if not len(own):
+            raise InputError("is empty; give text with one sentence on each line", path)
+        if not path.is_dir() and _starts_with_keys(own[:_BLOCK_TOKENS], symbols):
+            raise InputError("seems to start each line with a key; give its data directory, or cut the keys off", path)
+    return symbols, spelled, [*document_ends, *text_ends], text_ends
 
 
 def _starts_with_keys(spelled: Ints, symbols: SymbolTable) -> bool:

@@ -12,12 +12,12 @@ from keras_lmadapt.corpus import Corpus
 from keras_lmadapt.layers import WordCache
 from keras_lmadapt.network import LanguageModel
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.outputs import check_output_folder, output_folder
+from lmadapt_rescore.outputs import check_output_folder, finish_replacing, output_folder
 from lmadapt_rescore.scoring.description import checksum
 from lmadapt_rescore.versioned import StoredFormat
 from lmadapt_rescore.vocabulary import UNKNOWN, Vocabulary
 
-_FORMAT = StoredFormat("trained model", 1, "lmadapt fit")
+_FORMAT = StoredFormat("trained model", 1, "lmadapt fit", sealed=True)
 _ARCHIVES = {"network": "model.keras", "cache": "cache.keras", "backward": "backward.keras"}
 _KIND, _FILES = "a trained model", (*_ARCHIVES.values(), "words.txt", "description.json")
 # A rare word's cost varies by some nats with its context. With no margin, half of them cost more than an unknown word.
@@ -36,6 +36,7 @@ def check_model_folder(folder: Path, inputs: Collection[Path] = ()) -> None:
 @dataclass(frozen=True)
 class _Description:
     vocabulary_size: int
+    vocabulary_checksum: int
     unknown_cost: float
     self_normalized: bool
     checksums: dict[str, int]  # CRC-32 by file name
@@ -79,17 +80,16 @@ class TrainedModel:
                     model.save(staged / name)
                     checksums[name] = checksum(staged / name)
             self.vocabulary.write(staged / "words.txt")
-            description = _Description(
-                len(self.vocabulary), self.unknown_cost, self.self_normalized, checksums, self.training
-            )
+            words = len(self.vocabulary), self.vocabulary.checksum
+            description = _Description(*words, self.unknown_cost, self.self_normalized, checksums, self.training)
             _FORMAT.write(staged / "description.json", asdict(description))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """The module that registers a custom adaptation layer must have been imported."""
-        folder = Path(folder)
+        finish_replacing(folder := Path(folder))
         description = _FORMAT.read_as(_Description, folder / "description.json")
-        vocabulary = Vocabulary.read(folder / "words.txt", description.vocabulary_size)
+        vocabulary = Vocabulary.read(folder / "words.txt", description.vocabulary_size, description.vocabulary_checksum)
         sums = description.checksums
         parts = {
             part: _load_archive(folder / name, sums.get(name))

@@ -33,6 +33,7 @@ def export(model: TrainedModel, folder: str | Path, precision: str = "float32") 
         model.vocabulary.write(staged / "words.txt")
         Description(
             vocabulary_size=len(model.vocabulary),
+            vocabulary_checksum=model.vocabulary.checksum,
             unknown_cost=model.unknown_cost,
             self_normalized=model.self_normalized,
             topics=network.topic_count,

@@ -1,7 +1,7 @@
 """Train a model.
 
 Text has one sentence on each line and a blank line between documents; a Kaldi data directory serves too. The best
-epoch is kept. After a kill, the same command resumes.
+epoch is kept. After a kill, the same command resumes. It uses every GPU, and the machines of TF_CONFIG or srun.
 
 example:
   lmadapt fit train.txt.gz --valid valid.txt --out model/ --max-minutes 30
@@ -24,7 +24,14 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("train", type=Path, metavar="TRAIN")
+    parser.add_argument("train", type=Path, nargs="+", metavar="TRAIN", help="one text, or several")
+    parser.add_argument(
+        "--text-weights",
+        type=number(float, 0, 1000),
+        nargs="+",
+        metavar="W",
+        help="how many times an epoch reads each text, such as 0.5 3 (default: once)",
+    )
     parser.add_argument(
         "--valid", type=Path, required=True, metavar="VALID", help="held-out text, best whole documents"
     )
@@ -79,7 +86,8 @@ def read_inputs(arguments: Namespace) -> tuple["Corpus", "Corpus", Settings]:
     from lmadapt_rescore.text import read_word_list
 
     stop_words = tuple(read_word_list(arguments.stop_words)) if arguments.stop_words else ()
-    train = Corpus.read(arguments.train, words=read_word_list(arguments.vocabulary) if arguments.vocabulary else None)
+    words = read_word_list(arguments.vocabulary) if arguments.vocabulary else None
+    train = Corpus.read(arguments.train, words=words, weights=arguments.text_weights)
     chosen = {field.name: getattr(arguments, field.name) for field in fields(Settings)}
     chosen["stop_words"] = stop_words
     return train, Corpus.read(arguments.valid, train.vocabulary), Settings(**chosen)
@@ -89,6 +97,11 @@ def run(arguments: Namespace) -> None:
     deadline = deadline_of(arguments)
     train, valid, settings = read_inputs(arguments)
     start_tensorflow(arguments.threads)
+    from keras_lmadapt.training.cluster import Cluster
     from keras_lmadapt.training.fitting import fit
 
-    report(fit(train, valid, arguments.out, settings, deadline), arguments.out)
+    cluster = Cluster.from_environment()
+    with cluster.running():
+        model = fit(train, valid, arguments.out, settings, deadline, cluster)
+    if cluster.is_chief:
+        report(model, arguments.out)

@@ -59,8 +59,8 @@ class Checkpoint:
 
 def fingerprint(train: Corpus, valid: Corpus) -> int:
     value = zlib.crc32(repr(train.vocabulary.words).encode())
-    for array in (train.tokens, train.document_offsets, valid.tokens):
-        value = zlib.crc32(array.data, value)
+    for array in (train.tokens, train.document_offsets, valid.tokens, train.document_weights):
+        value = value if array is None else zlib.crc32(array.data, value)
     return value
 
 

@@ -15,10 +15,12 @@ from keras_lmadapt.topics import fit_topics
 from keras_lmadapt.trained_model import TrainedModel, check_model_folder, unknown_word_cost
 from keras_lmadapt.training.cache_fitting import fit_cache
 from keras_lmadapt.training.checkpoint import Checkpoint, Position, checkpoint_path, fingerprint
+from keras_lmadapt.training.cluster import Cluster
 from keras_lmadapt.training.recipes import build_network, prepare_recipe
 from keras_lmadapt.training.run import TrainingRun, share_of
 from keras_lmadapt.training.settings import Settings
 from lmadapt_rescore.command import note
+from lmadapt_rescore.errors import InputError
 
 _TOPICS_TIME_SHARE, _CACHE_TIME_SHARE, _BACKWARD_TIME_SHARE = 0.15, 0.08, 0.27
 _MIN_STAGE_SECONDS = 10
@@ -27,27 +29,41 @@ _MAX_BACKWARD_RATIO = 1.3  # of its perplexity to the forward model's
 
 
 def fit(
-    train: Corpus, valid: Corpus, out: str | Path, settings: Settings | None = None, deadline: float = math.inf
+    train: Corpus,
+    valid: Corpus,
+    out: str | Path,
+    settings: Settings | None = None,
+    deadline: float = math.inf,
+    cluster: Cluster | None = None,
 ) -> TrainedModel:
     """Train a model and save its best epoch in the folder `out`. Called again after a kill, it resumes.
 
     `deadline` is a value of `time.monotonic()`. The learning rate's schedule is shortened to end by then.
+    Every worker of a `cluster` makes the same call, and the chief's result is the whole model.
     """
-    out = Path(out)
+    out, cluster = Path(out), cluster or Cluster()
     check_model_folder(out)
     settings = (settings or Settings()).completed(len(train.tokens))
+    settings = replace(settings, batch_size=math.ceil((settings.batch_size or 1) / cluster.replicas) * cluster.replicas)
     keras.utils.set_random_seed(settings.seed)
     checkpoints = [path := checkpoint_path(out, settings, train, valid), path.with_suffix(".backward.npz")]
+    seen = [[path.name, path.exists()] for path in checkpoints]
+    if cluster.on_chief(lambda: seen) != seen:
+        raise InputError("all workers must have the same text and options, and share the folder that holds this", out)
     later = _CACHE_TIME_SHARE * bool(settings.cache) + _BACKWARD_TIME_SHARE * bool(settings.backward)
-    model = _fit_forward(train, valid, settings, checkpoints[0], share_of(deadline, 1 - later))
-    if settings.cache and _has_time_for("the cache", deadline):
+    model = _fit_forward(train, valid, settings, checkpoints[0], share_of(deadline, 1 - later), cluster)
+    if settings.cache and cluster.is_chief and _has_time_for("the cache", deadline):
         model = add_cache(model, train, valid, settings.seed, share_of(deadline, _CACHE_TIME_SHARE / later))
-    if settings.backward and _has_time_for("the right-to-left model", deadline):
-        model = add_backward(model, train, valid, settings.for_backward(), checkpoints[1], deadline)
+    if settings.backward and cluster.on_chief(lambda: _has_time_for("the right-to-left model", deadline)):
+        model = add_backward(model, train, valid, settings.for_backward(), checkpoints[1], deadline, cluster)
     model.training["text"] = fingerprint(train, valid)
-    model.save(out)
-    for path in checkpoints:
-        path.unlink(missing_ok=True)
+
+    def save() -> None:
+        model.save(out)
+        for path in checkpoints:
+            path.unlink(missing_ok=True)
+
+    cluster.on_chief(save)
     return model
 
 
@@ -67,12 +83,19 @@ def _has_time_for(part: str, deadline: float) -> bool:
     return enough
 
 
-def _fit_forward(train: Corpus, valid: Corpus, settings: Settings, path: Path, deadline: float) -> TrainedModel:
+def _fit_forward(
+    train: Corpus, valid: Corpus, settings: Settings, path: Path, deadline: float, cluster: Cluster
+) -> TrainedModel:
     start = Checkpoint.read(path)
     if start.variables:
         note(f"Resuming from {path}, after {start.position.epoch} epochs and {start.position.batch} batches.")
-    network = build_network(settings, train.counts, _topic_features(train, settings, start.position, deadline))
-    run = TrainingRun(prepare_recipe(settings, network, train.counts), train, valid, settings, start, path, deadline)
+    topic_features = _topic_features(train, settings, start.position, deadline if cluster.is_chief else 0)
+    for weight in topic_features.weights if topic_features else ():  # the others took one step, for the shapes
+        weight.assign(cluster.chiefs_array(weight.numpy()))
+    with cluster.strategy.scope():
+        network = build_network(settings, train.counts, topic_features)
+        recipe = prepare_recipe(settings, network, train.counts)
+    run = TrainingRun(recipe, train, valid, settings, start, path, deadline, cluster)
     del start  # its arrays are as large as the model
     self_normalized, record = run.finish()
     training = {"settings": asdict(settings), **record}
@@ -92,15 +115,18 @@ def add_cache(model: TrainedModel, train: Corpus, valid: Corpus, seed: int, dead
 
 
 def add_backward(
-    model: TrainedModel, train: Corpus, valid: Corpus, settings: Settings, path: Path, deadline: float
+    model: TrainedModel, train: Corpus, valid: Corpus, settings: Settings, path: Path, deadline: float, cluster: Cluster
 ) -> TrainedModel:
     note("Training the right-to-left model.")
-    network = build_network(settings, train.counts, None)
+    with cluster.strategy.scope():
+        network = build_network(settings, train.counts, None)
+        recipe = prepare_recipe(settings, network, train.counts, table_rate_scale=_BACKWARD_TABLE_RATE_SCALE)
     if model.network.tied:
         network.output_table.set_weights(model.network.output_table.get_weights())
-    recipe = prepare_recipe(settings, network, train.counts, table_rate_scale=_BACKWARD_TABLE_RATE_SCALE)
     texts = train.reversed(), valid.first(model.training["best"]["tokens"]).reversed()
-    self_normalized, record = TrainingRun(recipe, *texts, settings, Checkpoint.read(path), path, deadline).finish()
+    self_normalized, record = TrainingRun(
+        recipe, *texts, settings, Checkpoint.read(path), path, deadline, cluster
+    ).finish()
     ratio = record["best"]["perplexity"] / model.training["best"]["perplexity"]
     if ratio > _MAX_BACKWARD_RATIO or self_normalized < model.self_normalized:
         note("The right-to-left model is too weak to help, so it is left out. It needs more time or text.")

@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from keras_lmadapt.batches import Epoch
 from keras_lmadapt.corpus import Corpus
-from keras_lmadapt.evaluation import Evaluator
+from keras_lmadapt.evaluation import Evaluation, Evaluator
+from keras_lmadapt.topic_cache import TopicCache
 from keras_lmadapt.training.checkpoint import Checkpoint
+from keras_lmadapt.training.cluster import Cluster
 from keras_lmadapt.training.recipes import Recipe
 from keras_lmadapt.training.settings import Settings
 from lmadapt_rescore.command import note, progress
@@ -42,9 +44,12 @@ class TrainingRun:
         start: Checkpoint,
         checkpoint: Path | None,
         deadline: float,
+        cluster: Cluster | None = None,
     ) -> None:
+        self._cluster = cluster = cluster or Cluster()
         self._recipe, self._network, self._train, self._valid = recipe, recipe.trainer.network, train, valid
-        self._epochs, self._seed, self._checkpoint = settings.epochs or 1, settings.seed, checkpoint
+        self._epochs, self._seed = settings.epochs or 1, settings.seed
+        self._checkpoint = checkpoint if cluster.is_chief else None
         self._position, self._best_weights = start.position, start.best_weights
         self._variables = [*self._network.variables, *recipe.trainer.optimizer.variables]
         for variable, value in zip(self._variables, start.variables, strict=bool(start.variables)):
@@ -52,7 +57,11 @@ class TrainingRun:
         parameters = sum(math.prod(weight.shape) for weight in self._network.trainable_weights)
         note(f"{len(train.tokens):,} tokens, {len(train.vocabulary):,} words, {parameters:,} parameters to train.")
         self._evaluator, self._validation_tokens = Evaluator(self._network), len(valid.tokens)
-        self._step = tf.function(recipe.trainer.train_step, autograph=False)
+        self._step = cluster.distributed(recipe.trainer.train_step)
+        self._topic_cache = None
+        if (topics := self._network.topic_features) is not None and self._epochs > 1:
+            windows = len(train.tokens if topics.per_word else train.sentence_offsets)
+            self._topic_cache = TopicCache(windows, topics.window, topics.topics)
         self._save()
         self._stop_time = deadline - self._plan_validation(deadline) - self._save_seconds - _CLOSING_SECONDS
         self._start_time, self._start_progress = time.monotonic(), self._position.progress
@@ -61,7 +70,7 @@ class TrainingRun:
         """Choose how much text to validate on within a time limit. Returns the seconds to set aside for it."""
         if planned := self._position.history[:1]:  # the epochs of a resumed run must be comparable
             self._validation_tokens = planned[0]["tokens"]
-        if deadline == math.inf:
+        if deadline == math.inf or not self._cluster.is_chief:
             return 0.0
         self._evaluator.evaluate(self._valid, 1)  # traces the graphs, which must not be timed
         started = time.monotonic()
@@ -81,19 +90,24 @@ class TrainingRun:
         self._save_seconds = time.monotonic() - started
         self._next_save = started + max(_CHECKPOINT_SECONDS, 50 * self._save_seconds)
 
+    def _progress_by_time(self) -> float:
+        time_used = (time.monotonic() - self._start_time) / max(self._stop_time - self._start_time, 1e-9)
+        return self._start_progress + (1 - self._start_progress) * time_used
+
     def _train_epoch(self) -> dict[str, float]:
         position, trainer = self._position, self._recipe.trainer
         epoch = Epoch(self._train, self._recipe.layout, (self._seed, position.epoch))
         batches, started = len(epoch), time.monotonic()
+        cluster, lanes = self._cluster, self._recipe.layout.lanes
+        shard = epoch.dataset(self._network.topic_features, position.batch, cluster.own_lanes(lanes), self._topic_cache)
         trainer.cost.reset_state()
         with progress(f"epoch {position.epoch + 1}/{self._epochs}", batches - position.batch, "batches") as advance:
-            for batch in epoch.dataset(self._network.topic_features, skip=position.batch):
+            for batch in shard:
                 self._recipe.set_rates(position.progress, position.rate_scale)
                 self._step(batch)
                 position.batch += 1
                 advance(1)
-                time_used = (time.monotonic() - self._start_time) / max(self._stop_time - self._start_time, 1e-9)
-                by_time = self._start_progress + (1 - self._start_progress) * time_used
+                by_time = cluster.on_chief(self._progress_by_time) if self._stop_time < math.inf else 0.0
                 position.progress = min(1.0, max(by_time, (position.epoch + position.batch / batches) / self._epochs))
                 if position.progress == 1:
                     break
@@ -110,7 +124,8 @@ class TrainingRun:
     def validate(self, record: dict[str, float]) -> None:
         """Add the weights as they are now to the candidates for the best, with a `record` that has their "epoch"."""
         position = self._position
-        result = self._evaluator.evaluate(self._valid, self._validation_tokens)
+        found = self._cluster.on_chief(lambda: asdict(self._evaluator.evaluate(self._valid, self._validation_tokens)))
+        result = Evaluation(**found)
         best = min((earlier["perplexity"] for earlier in position.history), default=math.inf)
         if not math.isfinite(result.perplexity):
             if not position.history:
@@ -124,7 +139,7 @@ class TrainingRun:
             self._best_weights = [weight.numpy() for weight in self._network.trainable_weights]
         if result.perplexity > best * (1 - _MIN_GAIN):
             position.rate_scale /= 2
-        position.history.append(record | asdict(result))
+        position.history.append(record | found)
         speed = f" ({record['tokens_per_second']:,.0f} tokens/s)" if "tokens_per_second" in record else ""
         note(f"Epoch {record['epoch']:.3g}/{self._epochs}: validation perplexity {result.perplexity:.2f}{speed}.")
 
@@ -133,7 +148,7 @@ class TrainingRun:
         position = self._position
         while not position.finished:
             self.validate(self._train_epoch())
-            out_of_time = time.monotonic() > self._stop_time
+            out_of_time = self._cluster.on_chief(lambda: time.monotonic() > self._stop_time)
             position.finished = position.progress == 1 or out_of_time or self._recipe.gives_up(position.rate_scale)
             self._save()
         for weight, value in zip(self._network.trainable_weights, self._best_weights, strict=True):

@@ -1,6 +1,7 @@
 """What the three commands share: argument types, messages, progress, and one line for each fault."""
 
 import argparse
+import errno
 import math
 import os
 import signal
@@ -11,7 +12,7 @@ from types import ModuleType
 from typing import NoReturn, TypeVar
 
 from lmadapt_rescore.errors import InputError
-from lmadapt_rescore.outputs import remove_partial_outputs
+from lmadapt_rescore.outputs import settle_outputs
 
 Number = TypeVar("Number", int, float)
 _EXTRAS = {"train": ("tensorflow", "keras", "sklearn", "tf2onnx", "onnx"), "plot": ("matplotlib",)}
@@ -74,7 +75,7 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Callable[[int
 
 def _stop(signal_number: int, _: object) -> None:
     """End at once. Raising an exception would not do: libraries catch them all, and then training carries on."""
-    remove_partial_outputs()
+    settle_outputs()
     signal.signal(signal_number, signal.SIG_DFL)
     signal.raise_signal(signal_number)
 
@@ -96,6 +97,8 @@ def run_command(parser: Parser, argv: Sequence[str] | None) -> int:
         return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            message = f"{error.strerror}; make room for the output and in TMPDIR, and run the command again"
     except MemoryError:
         message = "out of memory; give the job more, or split the input"
     except ModuleNotFoundError as error:

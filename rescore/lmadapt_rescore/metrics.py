@@ -80,7 +80,9 @@ class References:
 
     @classmethod
     def read(cls, path: str | Path, ignored: Collection[str] = (), case_sensitive: bool = False) -> "References":
-        return cls(read_transcripts(path), path, ignored, case_sensitive)
+        if not (transcripts := read_transcripts(path)):
+            raise InputError("is empty; give this set's `key words…`", path)
+        return cls(transcripts, path, ignored, case_sensitive)
 
     def _encode(self, words: Sequence[str]) -> Ints:
         ids = self._ids.encode(map(self._fold, words))

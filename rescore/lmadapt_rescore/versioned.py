@@ -1,6 +1,7 @@
 """The JSON files that users store. Each names its format and that format's version."""
 
 import json
+import zlib
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
@@ -12,14 +13,20 @@ from lmadapt_rescore.text import open_binary
 Record = TypeVar("Record")
 
 
+def _seal(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
 @dataclass(frozen=True)
 class StoredFormat:
     name: str
     version: int
     made_by: str  # the command to suggest when a file is something else
+    sealed: bool = False  # whether it holds a checksum of the rest, as a file that nobody edits can
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
-        write_json(path, {"format": self.name, "version": self.version, **content})
+        seal = {"seal": _seal(content)} if self.sealed else {}
+        write_json(path, {"format": self.name, "version": self.version, **content, **seal})
 
     def read(self, path: Path) -> dict[str, Any]:
         """The file's content, less its format and version."""
@@ -39,6 +46,8 @@ class StoredFormat:
         if version > self.version:
             message = f"has format version {version}, newer than this release's {self.version}"
             raise InputError(f"{message}; upgrade keras-lmadapt", path)
+        if self.sealed and content.pop("seal", None) != _seal(content):
+            raise InputError(f"is damaged or has been edited; copy it again, or `{self.made_by}` makes a new one", path)
         return content
 
     def read_as(self, record_type: type[Record], path: Path) -> Record:

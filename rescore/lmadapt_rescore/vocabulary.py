@@ -1,6 +1,7 @@
 """A language model's words, and how other text is matched to them."""
 
 import re
+import zlib
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -71,13 +72,18 @@ class Vocabulary:
     def write(self, path: Path) -> None:
         path.write_text("".join(f"{word} {id_}\n" for id_, word in enumerate(self.words)), encoding="utf-8")
 
+    @property
+    def checksum(self) -> int:
+        """Of the words and not of their file, whose line ends a copy may change."""
+        return zlib.crc32("\n".join(self.words).encode())
+
     @classmethod
-    def read(cls, path: Path, size: int) -> Self:
-        """Read a model's `words.txt`, which must list `size` words."""
-        words = read_word_list(path)
-        if len(words) != size or tuple(words[:2]) != RESERVED_WORDS:
+    def read(cls, path: Path, size: int, checksum: int) -> Self:
+        """Read a model's `words.txt`."""
+        vocabulary = cls(read_word_list(path))
+        if (len(vocabulary), vocabulary.checksum) != (size, checksum):
             raise InputError(f"is not this model's list of {size:,} words; copy the model folder again", path)
-        return cls(words)
+        return vocabulary
 
 
 def check_coverage(unknown: int, total: int, source: str | Path) -> None:

@@ -123,3 +123,19 @@ def test_topics_come_from_the_words_before(planted, tmp_path, per_word):
             said += [word] * int(word != BOUNDARY)
             windows.append(said[-9:] if per_word or word == BOUNDARY else windows[-1])
         np.testing.assert_allclose([topics for _, _, topics in run], layer(np.array(windows)), atol=1e-5)
+
+
+def test_an_epoch_reads_each_text_as_often_as_its_weight(tmp_path):
+    paths = [tmp_path / word for word in ("rare", "plain", "often")]
+    for path in paths:
+        path.write_text(f"{path.name} {path.name}\n\n" * 999 + f"{path.name} {path.name}")
+    corpus = Corpus.read(paths, weights=[0.25, 1, 3])
+    for text in corpus, corpus.reversed():
+        read = np.concatenate([targets.numpy().ravel() for _, targets, _ in Epoch(text, Layout(64)).dataset()])
+        rare, plain, often = np.bincount(read)[corpus.vocabulary.encode(path.name for path in paths)]
+        assert (rare, plain, often) == (pytest.approx(500, abs=100), 2000, 6000)
+    with pytest.raises(InputError, match="each of the 3 texts"):
+        Corpus.read(paths, weights=[1, 2])
+    paths[1].write_text("\n")
+    with pytest.raises(InputError, match="plain: is empty"):
+        Corpus.read(paths)

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 
-from keras_lmadapt import Corpus, fit_topics
+from keras_lmadapt import Corpus, Epoch, Layout, fit_topics
 from keras_lmadapt.layers import TopicFeatures
+from keras_lmadapt.topic_cache import TopicCache
 from keras_lmadapt.topics import choose_topic_words, count_words, fit_lda
-from tests.planted import FUNCTION_WORDS, TOPIC_WORDS, planted_text
+from tests.planted import FUNCTION_WORDS, TOPIC_WORDS, planted_text, random_model
 
 
 def test_features_agree_with_scikit_learn(sotu):
@@ -39,3 +41,17 @@ def test_text_without_documents_is_cut_into_runs_of_ten_sentences(tmp_path):
     (path := tmp_path / "text").write_text(planted_text(1, sentences=35))
     counts = count_words(Corpus.read(path), np.random.default_rng(0))
     assert sorted(counts.toarray()[:, 0]) == [5, 10, 10, 10]
+
+
+@pytest.mark.parametrize("expected_windows", [3, 5000])
+def test_cached_topics_equal_computed_ones(planted, expected_windows):
+    topics, layout = random_model(planted).network.topic_features, Layout(16, restart_rate=0.05, resegment_rate=0.05)
+    cache, stored = TopicCache(expected_windows, topics.window, topics.topics), []
+    store = cache.store
+    cache.store = lambda windows, vectors: (stored[-1].append(len(windows)), store(windows, vectors))[1]
+    for seed in range(2):
+        stored.append([])
+        epoch = Epoch(planted, layout, seed)
+        for (cached, *_), (computed, *_) in zip(epoch.dataset(topics, cache=cache), epoch.dataset(topics), strict=True):
+            np.testing.assert_allclose(cached["topics"], computed["topics"], atol=1e-5)
+    assert (sum(stored[1]) < 0.5 * sum(stored[0])) == (expected_windows == 5000)

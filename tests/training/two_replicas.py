@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_lmadapt import Corpus, Epoch, Settings
+from keras_lmadapt.training.cluster import Cluster
 from keras_lmadapt.training.recipes import prepare_recipe
 from tests.planted import planted_text, random_model
 
@@ -18,9 +19,9 @@ def weights_before_and_after(strategy, corpus, recipe):
         network.dropout.rate = 0.0
         prepared = prepare_recipe(Settings(recipe=recipe, batch_size=4), network, corpus.counts)
     before = network.get_weights()
-    step = tf.function(lambda batch: strategy.run(prepared.trainer.train_step, (batch,)))
+    step = Cluster(strategy).distributed(prepared.trainer.train_step)
     batches = Epoch(corpus, prepared.layout).dataset(topics).take(5)
-    for batch in strategy.experimental_distribute_dataset(batches.unbatch().batch(4, drop_remainder=True)):
+    for batch in batches:
         step(batch)
     return [np.concatenate([array.ravel() for array in arrays]) for arrays in (before, network.get_weights())]
 

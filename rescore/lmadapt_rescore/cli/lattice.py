@@ -48,46 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dataclasses import asdict
+    from lmadapt_rescore.cli.rescoring import LatticeRun
 
-    from lmadapt_rescore.cli import lattice_output, loading, reporting, tuning
-    from lmadapt_rescore.formats.ctm import write_ctm
-    from lmadapt_rescore.formats.slf import FRAME_SHIFT
-    from lmadapt_rescore.lattices.collection import Lattices
-    from lmadapt_rescore.lattices.rescoring import rescore_lattices
-    from lmadapt_rescore.lattices.timing import check_word_times
-    from lmadapt_rescore.outputs import output_folder
-
-    pruning = Pruning(arguments.beam, arguments.max_ngram_order, arguments.max_active, arguments.max_arcs)
-    source = loading.load_lattice_input(arguments)
-    files = [*reporting.report_files(arguments), *lattice_output.files(arguments, source), *["ctm"] * arguments.ctm]
-    inputs = [*reporting.input_paths(arguments), *source.files]
-    with output_folder(arguments.out, "rescored lattices", files, inputs) as folder:
-        lattice_output.check_destination(arguments, inputs)
-        ignored = loading.load_ignored(arguments)
-        recordings, references = loading.load_recordings(arguments), loading.load_references(arguments, ignored)
-        weights = loading.load_weights(arguments)
-        lattices = Lattices(source, loading.load_old_lm(arguments, source), weights, pruning)
-        if references:
-            references.missing_from(lattices.keys)  # refuses another set's before the work is done
-        for index in range(len(lattices) * arguments.ctm):
-            check_word_times(lattices[index])
-        lms = loading.load_lms(arguments, weights, lattices.symbols)
-        if arguments.weights == "auto":
-            weights = tuning.automatic_weights(arguments, lms, lattices, weights, recordings, ignored)
-        rescored = rescore_lattices(
-            lms, lattices, recordings, weights, pruning, arguments.context, ignored, arguments.mbr, arguments.ctm
-        )
-
-        lattice_output.write(folder, arguments, source, rescored)
-        if arguments.ctm:
-            frame_shift = FRAME_SHIFT if source.is_slf else arguments.frame_shift
-            segments = recordings.placements if arguments.segments else {}
-            write_ctm(folder / "ctm", rescored.times, source.symbols, frame_shift, segments)
-        stages = {
-            stage: dict(zip(lattices.keys, map(source.symbols.decode, sentences), strict=True))
-            for stage, sentences in [("before", lattices.first_pass), ("after", rescored.best)]
-        }
-        details = {"unknown_word_rate": rescored.unknown_rate, "pruning": asdict(pruning)}
-        details |= lattice_output.old_lm_details(lattices.old_lm)
-        reporting.write_report(folder, arguments, lms, weights, stages, recordings, references, lattices.empty, details)
+    LatticeRun(arguments).run()

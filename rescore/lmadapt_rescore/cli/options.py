@@ -1,12 +1,19 @@
 """Options that several commands take. Nothing heavy is imported here, so that `--help` is quick."""
 
-from argparse import ArgumentParser, _ActionsContainer
+import re
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
 
 from lmadapt_rescore.command import number
 
 NEW_LM = "the folder that lmadapt-export wrote, or an n-gram: an ARPA file, a G.fst or a G.carpa"
 LATTICE_INPUTS = "a decode directory, a Kaldi archive or ark:/scp: specifier, or an SLF file or a folder of them"
+
+
+def _job(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch("([0-9]{1,5})/([0-9]{1,5})", text)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise ArgumentTypeError(f"{text} is not J/N, such as 3/16, with J from 1 to N")
+    return int(found[1]), int(found[2])
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -67,6 +74,9 @@ def add_rescoring_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write")
     parser.add_argument("--ref", type=Path, metavar="TEXT", help="references; adds the WER before and after")
     add_mode_option(parser)
+    parser.add_argument(
+        "--job", type=_job, metavar="J/N", help="do share J of N of the recordings; the last job to finish writes DIR"
+    )
     parser.add_argument("--mbr", action="store_true", help="choose by minimum Bayes risk, not by lowest cost")
     parser.add_argument("--trn", action="store_true", help="also write hyp.trn, for sclite")
     parser.add_argument("--html", action="store_true", help="also write report.html, with the changed words marked")

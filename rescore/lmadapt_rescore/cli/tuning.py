@@ -1,15 +1,11 @@
-"""The work of `tune` and of `--weights auto`, kept apart from the options so that `--help` is quick."""
+"""The work of `tune`, kept apart from the options so that `--help` is quick."""
 
 from argparse import Namespace
-from collections.abc import Collection, Sequence
 
 from lmadapt_rescore.cli import loading
 from lmadapt_rescore.cli.wer import note_unmatched
-from lmadapt_rescore.command import note
-from lmadapt_rescore.formats.data_directory import Recordings
 from lmadapt_rescore.lattices.collection import Lattices
 from lmadapt_rescore.lattices.limits import Pruning
-from lmadapt_rescore.mixtures.ensemble import LanguageModel
 from lmadapt_rescore.nbest.collection import NBestLists
 from lmadapt_rescore.nbest.decisions import choose
 from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
@@ -19,24 +15,10 @@ from lmadapt_rescore.tuning import plot
 from lmadapt_rescore.tuning.criterion import Criterion
 from lmadapt_rescore.tuning.supervised import tune_first_pass, tune_on_references
 from lmadapt_rescore.tuning.tuner import Plan, Tuner
-from lmadapt_rescore.tuning.weights import WEIGHTS_FORMAT, Weights
+from lmadapt_rescore.tuning.weights import WEIGHTS_FORMAT
 
 _TUNING_BEAM = 2 * BACKWARD_BEAM  # other weights bring other hypotheses into the race
 _SUPERVISED = 0.9  # of the utterances have transcripts
-
-
-def automatic_weights(
-    arguments: Namespace,
-    lms: Sequence[LanguageModel],
-    source: NBestLists | Lattices,
-    weights: Weights,
-    recordings: Recordings,
-    ignored: Collection[str],
-) -> Weights:
-    """What `tune` would write with no options. References, if there are any, are for the report alone."""
-    weights = Tuner(lms, source, weights, Plan(), recordings, arguments.context, ignored).tune()
-    note(f"Rescoring with {weights}")
-    return weights
 
 
 def run(arguments: Namespace) -> None:

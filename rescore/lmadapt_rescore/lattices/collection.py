@@ -1,7 +1,9 @@
 """All the lattices of a run, or their n-best lists, parsed once and kept on disk."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -34,7 +36,6 @@ class Lattices:
         self.old_ngram, self.end_to_end = old_lm.model, False  # as in `NBestLists`
         self.keys: list[str] = []
         self.first_pass: list[Ints] = []
-        self.empty: list[str] = []  # the keys of those with no path
         self._spool: Spool[Lattice] = Spool()
         sizes, depths = [], []
         with progress("reading", None, "lattices") as advance:
@@ -46,17 +47,25 @@ class Lattices:
                 for lattice in pruned(batch, costs, pruning.first_pass_beam):
                     self._spool.append(lattice.packed())
                     self.keys.append(lattice.key)
-                    self.empty += [lattice.key] * (not len(lattice))
                     sizes.append(len(lattice))
                 depths.append(batch.state_levels[batch.ends])
                 advance(len(batch))
         self.sizes, self.depths = np.array(sizes), np.concatenate(depths)  # in arcs
+        self._places = np.arange(len(sizes))
+
+    def take(self, indices: Ints) -> Self:
+        """These utterances alone."""
+        part = copy(self)
+        part.keys = [self.keys[index] for index in indices]
+        part.first_pass = [self.first_pass[index] for index in indices]
+        part.sizes, part.depths, part._places = self.sizes[indices], self.depths[indices], self._places[indices]
+        return part
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, index: int) -> Lattice:
-        return self._spool[index]
+        return self._spool[self._places[index]]
 
 
 class DrawnLists(NBestLists):

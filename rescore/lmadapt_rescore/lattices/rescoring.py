@@ -1,10 +1,11 @@
 """Rescoring lattices: each one's context, then its expansion, then the words to output."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, spans
 from lmadapt_rescore.command import progress
@@ -34,10 +35,13 @@ class RescoredLattices:
 
     inputs: Lattices
     best: list[Ints]
-    unknown_rate: float
     times: dict[str, TimedWords] = field(default_factory=dict)  # by key, if they were asked for
     _spool: Spool[Lattice] = field(default_factory=Spool)
     _places: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def first_pass(self) -> list[Ints]:
+        return self.inputs.first_pass
 
     def __iter__(self) -> Iterator[Lattice]:
         for index in range(len(self.inputs)):
@@ -49,6 +53,20 @@ class RescoredLattices:
         self.best[index] = words
         if times:
             self.times[lattice.key] = times
+
+    def records(self) -> Iterator[Sequence[NDArray[Any]]]:
+        """Each utterance's results, for a job to store."""
+        for index, key in enumerate(self.inputs.keys):
+            _, *columns = vars(self._spool[self._places[index]]).values()
+            yield [self.best[index], *map(np.asarray, columns), *self.times.get(key, ())]
+
+    @classmethod
+    def from_records(cls, inputs: Lattices, records: Iterable[tuple[int, Sequence[NDArray[Any]]]]) -> Self:
+        whole, arc_columns = cls(inputs, list(inputs.first_pass)), len(fields(Lattice)) - 2
+        for index, (words, states, *rest) in records:
+            times = TimedWords(*rest[arc_columns:]) if rest[arc_columns:] else None
+            whole.add(index, Lattice(inputs.keys[index], int(states), *rest[:arc_columns]), words, times)
+        return whole
 
 
 def choose_paths(batch: LatticeBatch, costs: Floats, mbr: bool = False) -> Paths:
@@ -107,7 +125,7 @@ def rescore_lattices(
     """As `rescore_lists`. With `timed`, the chosen words also get times and confidences."""
     ensemble = Ensemble(model, lattices.symbols, lattices.first_pass, lattices.source.name, ignored)
     expand_all = expander(ensemble, lattices, weights, pruning)
-    rescored = RescoredLattices(lattices, list(lattices.first_pass), ensemble.unknown_rate)
+    rescored = RescoredLattices(lattices, list(lattices.first_pass))
 
     def rescore(part: Part) -> list[tuple[int, Lattice, Ints, TimedWords | None]]:
         expansions = expand_all(part.lattices, part.starts)

@@ -1,11 +1,14 @@
 """All the n-best lists of a run, parsed once and kept on disk."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from lmadapt_rescore.arrays import Ints
 from lmadapt_rescore.command import progress
 from lmadapt_rescore.errors import InputError, quoted
 from lmadapt_rescore.nbest.limits import MAX_HYPOTHESES
@@ -59,6 +62,13 @@ class NBestLists:
             ranks = np.sort(hypotheses.ranks)
             if len(repeated := ranks[1:][ranks[1:] == ranks[:-1]]):
                 raise InputError(f"has {quoted(f'{hypotheses.key}-{repeated[0]}')} twice; keep one", source)
+
+    def take(self, indices: Ints) -> Self:
+        """These utterances alone."""
+        part = copy(self)
+        part.keys, part._parts = [self.keys[index] for index in indices], [self._parts[index] for index in indices]
+        part.sizes, part.longest = self.sizes[indices], self.longest[indices]
+        return part
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,9 +1,12 @@
 """Rescoring n-best lists: a first pass for each utterance's context, then a second for its costs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Floats, Ints, row_sums
 from lmadapt_rescore.command import progress
@@ -31,7 +34,16 @@ class Rescored:
     neural_costs: Sequence[Floats]  # the same, averaged with those of any right-to-left model
     first_pass: Sequence[Ints]
     best: Sequence[Ints]
-    unknown_rate: float
+
+    def records(self) -> Iterator[Sequence[NDArray[Any]]]:
+        """Each utterance's results, for a job to store."""
+        return zip(self.forward_costs, self.neural_costs, self.first_pass, self.best, strict=True)
+
+    @classmethod
+    def from_records(
+        cls, lists: NBestLists, weights: Weights, records: Iterable[tuple[int, Sequence[NDArray[Any]]]]
+    ) -> Self:
+        return cls(lists, weights, *zip(*(record for _, record in sorted(records, key=itemgetter(0))), strict=True))
 
     def transcripts(self, sentences: Sequence[Ints] | None = None) -> Transcripts:
         """The `best` words by key, or those given."""
@@ -121,4 +133,4 @@ def rescore_lists(
     with progress("scoring", len(lists) * len(schedules), "lists") as advance:
         for turns in zip(*schedules, strict=True):
             run.rescore(turns[0][0], [starts for _, starts in turns], advance)
-    return Rescored(lists, weights, run.forward_costs, run.neural_costs, first_pass, run.best, ensemble.unknown_rate)
+    return Rescored(lists, weights, run.forward_costs, run.neural_costs, first_pass, run.best)

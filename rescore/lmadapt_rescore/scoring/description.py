@@ -1,14 +1,16 @@
 """`model.json`: what the exporter tells the rescorer about a model folder."""
 
-import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from isal.isal_zlib import crc32
+
 from lmadapt_rescore.errors import InputError
+from lmadapt_rescore.outputs import finish_replacing
 from lmadapt_rescore.versioned import StoredFormat
 
-_FORMAT = StoredFormat("exported model", 1, "lmadapt-export")
+_FORMAT = StoredFormat("exported model", 1, "lmadapt-export", sealed=True)
 DESCRIPTION_FILE = "model.json"
 BACKWARD = "backward_"  # starts the names of the right-to-left model's graphs
 
@@ -17,13 +19,14 @@ def checksum(path: Path) -> int:
     value = 0
     with path.open("rb") as stream:
         while block := stream.read(1 << 20):
-            value = zlib.crc32(block, value)
+            value = crc32(block, value)
     return value
 
 
 @dataclass(frozen=True)
 class Description:
     vocabulary_size: int
+    vocabulary_checksum: int
     unknown_cost: float  # added to the cost of `<unk>`, which all unknown words share
     self_normalized: bool  # whether raw scores serve as log-probabilities
     topics: int
@@ -46,6 +49,7 @@ class Description:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        finish_replacing(folder)
         description = _FORMAT.read_as(cls, folder / DESCRIPTION_FILE)
         for name, expected in description.checksums.items():
             path = folder / Path(name).name

@@ -38,8 +38,8 @@ class ExportedModel:
         self, folder: str | Path, device: str = "auto", threads: int | None = None, exact: bool = False
     ) -> None:
         self.folder = Path(folder)
-        self.description = Description.read(self.folder)
-        self.vocabulary = Vocabulary.read(self.folder / "words.txt", self.description.vocabulary_size)
+        self.description = stated = Description.read(self.folder)
+        self.vocabulary = Vocabulary.read(self.folder / "words.txt", stated.vocabulary_size, stated.vocabulary_checksum)
         self.exact = exact or not self.description.self_normalized
         threads = threads or usable_cpus()
         self.reads_backward = False
