@@ -21,12 +21,12 @@ class Timing:
     output: str
 
 
-def timed(command: list[str | Path], repeats: int = 1, one_thread: bool = True, folder: Path | None = None) -> Timing:
-    """The median of several runs of a whole process."""
-    environment = os.environ | ONE_THREAD if one_thread else dict(os.environ)
+def timed(command: list[str | Path], repeats: int = 1, one_cpu: bool = False, folder: Path | None = None) -> Timing:
+    """The median of several runs of a whole process, which `one_cpu` confines with all its children."""
+    environment = os.environ | ONE_THREAD
+    command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *command] if one_cpu else command
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # Kaldi gets the best kernels for this processor
         environment.pop(name, None)
-    environment.pop("OPENBLAS_L2_SIZE", None)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # as after `pip install`, modules are compiled once
     timings = []
     for _ in range(repeats):
@@ -45,7 +45,7 @@ def timed(command: list[str | Path], repeats: int = 1, one_thread: bool = True, 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+        print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
 def write_kaldi_matrix(path: Path, matrix: np.ndarray) -> None:
@@ -56,6 +56,10 @@ def write_kaldi_matrix(path: Path, matrix: np.ndarray) -> None:
 def write_kaldi_lstm(path: Path, inputs: int, hidden: int, affine: str, output: str = "hidden") -> None:
     """A one-layer nnet3 LSTM. `affine` gives the type and options of the gates' component; `output` is a descriptor."""
     config = path.with_suffix(".config")
+    projection = (
+        f"component name=projected type=NaturalGradientAffineComponent input-dim={hidden} output-dim={hidden}\n"
+        "component-node name=projected component=projected input=hidden\n"
+    )
     config.write_text(
         f"input-node name=input dim={inputs}\n"
         f"component name=gates type={affine}\n"
@@ -65,6 +69,7 @@ def write_kaldi_lstm(path: Path, inputs: int, hidden: int, affine: str, output: 
         "component-node name=lstm component=lstm input=Append(gates, IfDefined(Offset(cell, -1)))\n"
         f"dim-range-node name=cell input-node=lstm dim-offset=0 dim={hidden}\n"
         f"dim-range-node name=hidden input-node=lstm dim-offset={hidden} dim={hidden}\n"
-        f"output-node name=output input={output}\n"
+        + projection * (output == "projected")
+        + f"output-node name=output input={output}\n"
     )
     timed(["nnet3-init", config, path])

@@ -93,7 +93,8 @@ def _dataset(
             return tf.ones((tf.shape(windows)[0], 1)) if topics is None else topics(windows)
         known, missing = tf.numpy_function(cache.look_up, [windows], [tf.float32, tf.int64])
         missing = tf.reshape(missing, (-1,))
-        computed = topics(windows := tf.gather(windows, missing))
+        windows = tf.gather(windows, missing)
+        computed = topics(windows)
         with tf.control_dependencies([tf.numpy_function(cache.store, [windows, computed], [])]):
             return tf.tensor_scatter_nd_update(tf.reshape(known, (-1, topics.topics)), missing[:, None], computed)
 

@@ -7,10 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import kaldialign
 import numpy as np
-from rapidfuzz import process
-from rapidfuzz.distance import Levenshtein
 
 from lmadapt_rescore.arrays import Ints, offsets_of, row_sums
 from lmadapt_rescore.errors import InputError
@@ -31,6 +28,9 @@ def as_strings(words: Ints, lengths: Ints) -> list[str]:
 
 def edit_distances(first: Sequence[str], second: Sequence[str]) -> Ints:
     """Between each of `first` (rows) and each of `second` (columns), both from one call of `as_strings`."""
+    from rapidfuzz import process  # like kaldialign, slow to import and needed by few runs
+    from rapidfuzz.distance import Levenshtein
+
     return process.cdist(first, second, scorer=Levenshtein.distance, dtype=np.int32)
 
 
@@ -112,6 +112,8 @@ class References:
 
     def score(self, hypotheses: Mapping[str, Sequence[str]]) -> WordErrors:
         """Errors as Kaldi's `compute-wer --mode=all` counts them: a missing hypothesis is an empty one."""
+        import kaldialign
+
         rows = []
         for key, words in self._words.items():
             said = self._encode(hypotheses.get(key, ())).tolist()

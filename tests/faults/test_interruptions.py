@@ -114,13 +114,13 @@ write_folder(sys.argv[1], "bcd", "new")
     assert status.returncode == 0 and seen == sorted(seen) and 0 < sum(seen) < len(seen) > 5
 
 
-@pytest.mark.parametrize(
-    ("name", "room"), [("nbest", 200), ("lattice", 200), ("job", 200), ("tune", 150), ("export", 9000), ("fit", 25_000)]
-)
-def test_a_full_disk(start, name, room):
+@pytest.mark.parametrize("name", list(COMMANDS)[:-1])
+def test_a_full_disk(start, name):
+    """No file may grow to the size of the largest that is needed."""
     line, change, _ = COMMANDS[name]
     assert finish(start(line))[0] == 0
     earlier = contents(Path("out"))
+    room = max(map(len, earlier.values())) * 9 // 10
     status, messages = finish(start(f"{line} {change}", [(resource.RLIMIT_FSIZE, room)]))
     assert status == 1 and "Traceback" not in messages and "make room" in messages, messages
     assert contents(Path("out")) == earlier
