@@ -12,7 +12,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 .DELETE_ON_ERROR:
 
 demo: install
-	$(BIN)/lmadapt fit $(DATA)/train.txt.gz --valid $(DATA)/valid.txt.gz --out $(DEMO)/model --epochs 3 --max-minutes 4
+	$(BIN)/lmadapt fit $(DATA)/train.txt.gz --valid $(DATA)/valid.txt.gz --out $(DEMO)/model --epochs 2 --max-minutes 4
 	$(BIN)/lmadapt-export $(DEMO)/model $(DEMO)/exported
 	$(BIN)/lmadapt-rescore tune $(DATA)/dev/nbest --model $(DEMO)/exported \
 	    --segments $(DATA)/dev/segments --ref $(DATA)/dev/text --out $(DEMO)/weights.json
