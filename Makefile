@@ -20,7 +20,7 @@ demo: install
 	    --segments $(DATA)/test/segments --ref $(DATA)/test/text --out $(DEMO)/rescored
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -40,7 +40,7 @@ setup(
     extras_require={
         "train": ["tensorflow>=2.22", "keras>=3.16", "scikit-learn>=1.9", "tf2onnx>=1.17", "onnx>=1.17"],
         "plot": ["matplotlib>=3.8"],
-        "dev": ["pytest", "ruff", "mypy", "types-tqdm", "pyinstaller"],
+        "dev": ["pytest", "pytest-xdist", "setuptools>=77", "ruff", "mypy", "types-tqdm", "pyinstaller"],
     },
     scripts=sorted(f"rescore/{path.name}" for path in Path(__file__).with_name("rescore").glob("*.sh")),
     entry_points={

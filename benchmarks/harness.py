@@ -54,10 +54,14 @@ def write_kaldi_matrix(path: Path, matrix: np.ndarray) -> None:
 
 
 def write_kaldi_lstm(path: Path, inputs: int, hidden: int, affine: str, output: str = "hidden") -> None:
-    """A one-layer nnet3 LSTM. `affine` gives the type and options of the gates' component; `output` is a descriptor."""
+    """A one-layer nnet3 LSTM. `affine` gives the type and options of the gates' component; `output` is a descriptor.
+
+    The output "projected" adds a layer whose weights are in `projection.mat`, beside `path`.
+    """
     config = path.with_suffix(".config")
     projection = (
-        f"component name=projected type=NaturalGradientAffineComponent input-dim={hidden} output-dim={hidden}\n"
+        f"component name=projected type=NaturalGradientAffineComponent matrix={path.parent}/projection.mat"
+        " max-change=1.5\n"
         "component-node name=projected component=projected input=hidden\n"
     )
     config.write_text(

@@ -86,9 +86,9 @@ def commands(bench: Bench, data: Path) -> dict[tuple[str, str], list]:
     return found
 
 
-def live_milliseconds(bench: Bench, data: Path, kind: str) -> float:
+def live_milliseconds(bench: Bench, data: Path, kind: str, device: str = "cpu") -> float:
     """The median for a full 100-best list, as the utterances of a recording arrive."""
-    rescorer = Rescorer(ExportedModel(bench.exported(kind), "cpu", threads=1))
+    rescorer = Rescorer(ExportedModel(bench.exported(kind), device, threads=1))
     lists, places, times = read_nbest(bench.lists(data, 100)), Recordings.from_directory(data).placements, []
     for one in lists:
         texts = [" ".join(lists.symbols.decode(one.hypothesis(row))) for row in range(len(one))]
@@ -108,9 +108,8 @@ def run(bench: Bench) -> None:
         )
         share = ""
         if interface == "command" and feature not in ("best-path", "wer"):
-            share = timed([sys.executable, HERE / "profiled.py", *by_size[1][feature, interface][1:]]).output.split()[
-                -1
-            ]
+            arguments = by_size[1][feature, interface][1:]
+            share = timed([sys.executable, HERE / "profiled.py", *arguments]).output.split()[-1]
         seconds = (f"{done.seconds:.2f}" for done in (one, whole, tenfold))
         table.append([feature, interface, *seconds, f"{tenfold.peak_megabytes:.0f}", share])
     print_table(

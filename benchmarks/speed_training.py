@@ -16,6 +16,7 @@ from keras_lmadapt.training.settings import Settings
 
 HIDDEN = 300
 KALDI_RESERVED = 4  # <eps>, <s>, </s> and <brk>
+UNIGRAM_SCALE = 10
 KALDI_EPOCHS, KALDI_SPLITS = 2, 4
 # The rate falls tenfold, as in train_rnnlm.sh. Its own values, 0.001 and 0.1, suit Kaldi's letter features.
 KALDI_RATE, KALDI_EMBEDDING_FACTOR = 0.004, 1.0
@@ -30,8 +31,16 @@ def start_kaldi(corpus: Corpus, work: Path, output_layer: bool) -> str:
     """Writes `0.raw`, `0.mat` and `sampler`. Returns the option that gives the vocabulary's size."""
     size = len(corpus.vocabulary) + KALDI_RESERVED - 1
     (work / "all").write_text("".join(kaldi_lines(corpus)))
-    write_kaldi_matrix(work / "0.mat", np.random.default_rng(0).normal(0, 0.02, (size, HIDDEN)))
+    rng, ends = np.random.default_rng(0), corpus.counts[0]
+    embedding, projection = rng.normal(0, 0.02, (size, HIDDEN)), rng.normal(0, HIDDEN**-0.5, (HIDDEN, HIDDEN + 1))
+    if output_layer:  # it starts as the unigram model, as ours does; from Kaldi's own start it learns far more slowly
+        counts = np.concatenate([[1, 1, ends, 1], corpus.counts[1:] + 0.5])
+        embedding[:, 0] = np.log(counts / counts.sum()) / UNIGRAM_SCALE
+        projection[0], projection[:, -1], projection[0, -1] = 0, 0, UNIGRAM_SCALE
+    write_kaldi_matrix(work / "0.mat", embedding)
+    write_kaldi_matrix(work / "projection.mat", projection)
     affine = f"NaturalGradientAffineComponent input-dim={2 * HIDDEN} output-dim={4 * HIDDEN} max-change=0.75"
+    affine += " bias-stddev=0"
     write_kaldi_lstm(work / "0.raw", HIDDEN, HIDDEN, affine, "projected" if output_layer else "hidden")
     command = f"rnnlm-get-sampling-lm --vocab-size={size} --bos-symbol=1 --eos-symbol=2 --brk-symbol=3 all sampler"
     timed(command.split(), folder=work)

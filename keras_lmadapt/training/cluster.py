@@ -21,8 +21,9 @@ _FIRST_PORT, _PORTS = 20_000, 10_000
 def slurm_configuration() -> dict[str, Any]:
     """The `TF_CONFIG` of this task of an `srun` step. The port goes by the job, as jobs may share a machine."""
     port = _FIRST_PORT + 16 * int(os.environ["SLURM_JOB_ID"]) % _PORTS
+    # It lists a task only if it can allot it a GPU. These are imaginary: Slurm gives each task its real ones.
     resolver = tf.distribute.cluster_resolver.SlurmClusterResolver(
-        port_base=port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+        port_base=port, gpus_per_node=int(os.environ["SLURM_STEP_NUM_TASKS"]), gpus_per_task=1, auto_set_gpu=False
     )
     return {"cluster": resolver.cluster_spec().as_dict(), "task": {"type": "worker", "index": resolver.task_id}}
 

@@ -1,4 +1,4 @@
-"""The GPU's way of running graphs, and its running out of memory, on a CPU."""
+"""The GPU's way of running graphs, and its running out of memory. Most tests act them out on a CPU."""
 
 from dataclasses import replace
 
@@ -57,6 +57,12 @@ def test_the_path_of_a_gpu_gives_the_same_results(results, monkeypatch, normaliz
     expected = results("--normalize", normalize)
     act_as_a_gpu(monkeypatch)
     assert_same(results("--normalize", normalize), expected)
+
+
+@pytest.mark.skipif(not devices.has_gpu(), reason="needs a GPU")
+@pytest.mark.parametrize("option", ["--normalize=none", "--normalize=exact", "--context=rescored"])
+def test_a_real_gpu_gives_the_same_results(results, option):
+    assert_same(results(option, "--device=cuda"), results(option))
 
 
 def test_no_state_of_a_trie_leaves_the_device(exported_model, monkeypatch):

@@ -135,6 +135,9 @@ def test_nemo(tmp_path):
             read_nbest(beams, **options)
     with pytest.raises(InputError, match=":1: is not a JSON object"):
         read_manifest(beams)
+    manifest.write_text("\n")
+    with pytest.raises(InputError, match=r"manifest\.json: is empty"):
+        read_manifest(manifest)
 
 
 def test_context_order(tmp_path):

@@ -41,7 +41,7 @@ def test_words_split_at_spaces_and_tabs_only(tmp_path):
     words = ["voilà", "Škoda", "10\xa0000", "a\vb", "c\u2028d"]
     corpus = read(tmp_path, (" ".join(words) + "\n") * 2)
     corpus.vocabulary.write(tmp_path / "words.txt")
-    assert type(corpus.vocabulary).read(tmp_path / "words.txt", 7).words[2:] == words
+    assert type(corpus.vocabulary).read(tmp_path / "words.txt", 7, corpus.vocabulary.checksum).words[2:] == words
 
 
 def test_a_decoders_word_list_as_vocabulary(tmp_path):

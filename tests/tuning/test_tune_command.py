@@ -134,7 +134,7 @@ def test_lists_and_lattices_get_the_same_mixture_of_any_lms(apply, tmp_path, fil
     write_weights(tmp_path, mix="linear", lms=lms, shares=shares, classes={"the": 1, "of": 1})
     options = [*LANG, "--old-lm-backoff", "failure", "--segments", SOTU / "data/segments", "--context", context]
     texts = []
-    for command, *limits in ["nbest", "--n", 1000], ["lattice", "--beam", 9, "--max-ngram-order", 0]:
+    for command, *limits in ["nbest", "--n=1000", "--backward-beam=0"], ["lattice", "--beam=9", "--max-ngram-order=0"]:
         assert apply(command, exported_model, SOTU / "decode", *options, *limits)["changed_utterances"]
         texts.append((tmp_path / "out/text").read_text())
     assert texts[0] == texts[1]

@@ -40,6 +40,8 @@ def read_manifest(path: Path) -> Manifest:
         if not isinstance(entry, dict) or not isinstance(entry.get("text", ""), str):
             raise InputError("is not a JSON object whose `text` is a string; give NeMo's manifest", path, number)
         entries.append(entry)
+    if not entries:
+        raise InputError("is empty; give NeMo's manifest", path)
     keys = ["_".join(PurePosixPath(str(entry.get("audio_filepath", ""))).stem.split()) for entry in entries]
     if len(set(keys) - {""}) < len(keys):
         keys = list(map(_numbered_key, range(len(keys))))

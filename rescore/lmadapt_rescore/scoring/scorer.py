@@ -15,7 +15,9 @@ States = dict[str, NDArray[Any]]
 class Scorer(Protocol):
     """Words are the model's ids, `BOUNDARY` being `</s>`. `rows` may repeat and come in any order."""
 
-    max_rows: int  # the most (row, word) pairs that one call should be given, for speed and memory
+    @property
+    def max_rows(self) -> int:
+        """The most (row, word) pairs that one call should be given, for speed and memory."""
 
     def prepare(self, words: Ints) -> None:
         """A hint that these words are about to be advanced by, so that work on them can be batched."""
