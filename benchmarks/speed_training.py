@@ -1,9 +1,11 @@
 """Training beside Kaldi's rnnlm-train: a one-layer LSTM of 300 units, with tied embeddings and 512 sampled words."""
 
+import gzip
 import json
 import math
 import re
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +19,11 @@ from keras_lmadapt.training.settings import Settings
 HIDDEN = 300
 KALDI_RESERVED = 4  # <eps>, <s>, </s> and <brk>
 UNIGRAM_SCALE = 10
-KALDI_EPOCHS, KALDI_SPLITS = 2, 4
-# The rate falls tenfold, as in train_rnnlm.sh. Its own values, 0.001 and 0.1, suit Kaldi's letter features.
-KALDI_RATE, KALDI_EMBEDDING_FACTOR = 0.004, 1.0
+SENTENCES = 60_000  # of the text, for the time to a perplexity
+KALDI_EPOCHS, KALDI_SPLITS = 3, 2
+# Both parts' rate, which falls tenfold as in train_rnnlm.sh. On 400,000 TED tokens it gave a perplexity of 280, where
+# 0.004 gave 307 and that script's own 0.001, with a tenth of it for the embedding, gave 550.
+KALDI_RATE = 0.016
 
 
 def kaldi_lines(corpus: Corpus) -> list[str]:
@@ -32,7 +36,7 @@ def start_kaldi(corpus: Corpus, work: Path, output_layer: bool) -> str:
     size = len(corpus.vocabulary) + KALDI_RESERVED - 1
     (work / "all").write_text("".join(kaldi_lines(corpus)))
     rng, ends = np.random.default_rng(0), corpus.counts[0]
-    embedding, projection = rng.normal(0, 0.02, (size, HIDDEN)), rng.normal(0, HIDDEN**-0.5, (HIDDEN, HIDDEN + 1))
+    embedding, projection = (rng.normal(0, HIDDEN**-0.5, shape) for shape in [(size, HIDDEN), (HIDDEN, HIDDEN + 1)])
     if output_layer:  # it starts as the unigram model, as ours does; from Kaldi's own start it learns far more slowly
         counts = np.concatenate([[1, 1, ends, 1], corpus.counts[1:] + 0.5])
         embedding[:, 0] = np.log(counts / counts.sum()) / UNIGRAM_SCALE
@@ -94,15 +98,15 @@ def rates(bench: Bench) -> None:
     print_table(["Training", "Tokens per core-second", "Times Kaldi's"], rows)
 
 
-def kaldi_perplexity(work: Path, train: Corpus, valid: Corpus, rate: float, factor: float) -> tuple[float, float]:
+def kaldi_perplexity(work: Path, train: Corpus, valid: Corpus) -> tuple[float, float]:
     """And its seconds. The model has the output layer of Kaldi's recipes, without which it has no bias."""
     size, lines, rng = start_kaldi(train, work, True), kaldi_lines(train), np.random.default_rng(0)
     parts = [rows for _ in range(KALDI_EPOCHS) for rows in np.array_split(rng.permutation(len(lines)), KALDI_SPLITS)]
     seconds = 0.0
-    for step, (rows, now) in enumerate(zip(parts, np.geomspace(rate, rate / 10, len(parts)), strict=True)):
+    for step, (rows, now) in enumerate(zip(parts, np.geomspace(KALDI_RATE, KALDI_RATE / 10, len(parts)), strict=True)):
         timed(["nnet3-copy", f"--learning-rate={now}", f"{step}.raw", f"{step}.raw"], folder=work)
         options = "--rnnlm.max-param-change=0.5", "--embedding.max-param-change=0.5"
-        options += (f"--embedding.learning-rate={now * factor}",)
+        options += (f"--embedding.learning-rate={now}",)
         seconds += kaldi_pass(work, size, [lines[row] for row in rows], step, *options)
     (work / "valid").write_text("".join(kaldi_lines(valid)))
     command = f"rnnlm-get-egs {size} valid ark:- | rnnlm-compute-prob --use-gpu=no {len(parts)}.raw {len(parts)}.mat"
@@ -112,23 +116,20 @@ def kaldi_perplexity(work: Path, train: Corpus, valid: Corpus, rate: float, fact
 
 def time_to_perplexity(bench: Bench) -> None:
     """Each validation sentence is scored alone, as Kaldi does. Our time is the whole command's."""
-    work, texts = bench.work, [bench.data / f"{name}.txt.gz" for name in ("train", "valid")]
-    train = Corpus.read(texts[0])
-    valid = Corpus.read(texts[1], train.vocabulary)
+    work, valid_text = bench.work, bench.data / "valid.txt.gz"
+    with gzip.open(bench.data / "train.txt.gz") as lines:
+        (work / "train.txt").write_bytes(b"".join(islice(lines, SENTENCES)))
+    train = Corpus.read(work / "train.txt")
+    valid = Corpus.read(valid_text, train.vocabulary)
     alone = (train.vocabulary.words[id_] + " " if id_ else "\n\n" for id_ in valid.tokens.tolist())
     (work / "alone.txt").write_text("".join(alone))
-    perplexity, kaldi = kaldi_perplexity(work, train, valid, KALDI_RATE, KALDI_EMBEDDING_FACTOR)
+    perplexity, kaldi = kaldi_perplexity(work, train, valid)
     rows = [[f"Kaldi-RNNLM, {KALDI_EPOCHS} epochs", f"{perplexity:.1f}", f"{kaldi:.0f}"]]
+    command = ["lmadapt", "fit", work / "train.txt", "--valid", valid_text, "--out", work / "trained"]
     for threads in 1, 2:
-        command = ["lmadapt", "fit", texts[0], "--valid", texts[1], "--out", work / "trained", "--adaptation=none"]
-        done = timed([*command, "--epochs=1", f"--threads={threads}"], one_cpu=threads == 1)
+        options = ["--adaptation=none", "--epochs=2", f"--threads={threads}"]
+        done = timed([*command, *options], one_cpu=threads == 1)
         result = json.loads(timed(["lmadapt", "perplexity", work / "trained", work / "alone.txt", "--json"]).output)
-        rows.append(
-            [
-                f"`--adaptation none --epochs 1 --threads {threads}`",
-                f"{result['perplexity']:.1f}",
-                f"{done.seconds:.0f}",
-            ]
-        )
+        rows.append([f"`{' '.join(options)}`", f"{result['perplexity']:.1f}", f"{done.seconds:.0f}"])
     print(f"{len(train.tokens):,} tokens")
     print_table(["Training", "Validation perplexity", "Seconds"], rows)
