@@ -86,9 +86,9 @@ def commands(bench: Bench, data: Path) -> dict[tuple[str, str], list]:
     return found
 
 
-def live_milliseconds(bench: Bench, data: Path, kind: str, device: str = "cpu") -> float:
+def live_milliseconds(bench: Bench, data: Path, kind: str, device: str = "cpu", **options: float) -> float:
     """The median for a full 100-best list, as the utterances of a recording arrive."""
-    rescorer = Rescorer(ExportedModel(bench.exported(kind), device, threads=1))
+    rescorer = Rescorer(ExportedModel(bench.exported(kind), device, threads=1), **options)
     lists, places, times = read_nbest(bench.lists(data, 100)), Recordings.from_directory(data).placements, []
     for one in lists:
         texts = [" ".join(lists.symbols.decode(one.hypothesis(row))) for row in range(len(one))]
@@ -117,5 +117,5 @@ def run(bench: Bench) -> None:
     )
     for name in "lmadapt", "lmadapt-export", "lmadapt-rescore":
         print(f"{name} --help: {timed([name, '--help'], 5).seconds:.2f} s")
-    for kind in "unadapted", "default":
-        print(f"Rescorer, {kind}: {live_milliseconds(bench, sets[1], kind):.1f} ms for a 100-best list")
+    for kind, options in ("unadapted", {}), ("default", {"backward_beam": 0}), ("default", {}):
+        print(f"Rescorer, {kind} {options}: {live_milliseconds(bench, sets[1], kind, **options):.1f} ms")
