@@ -6,7 +6,7 @@ import pytest
 from lmadapt_rescore.scoring.context import empty_start
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.scorer import Scorer
-from lmadapt_rescore.scoring.trie import sentence_costs, token_costs
+from lmadapt_rescore.scoring.trie import token_costs
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
 
 
@@ -64,9 +64,8 @@ def test_a_huge_list_under_a_small_budget_equals_one_at_a_time(exported_model, e
     sentences = np.where(rng.random((1153, 38)) < 0.1, rng.integers(1, 3000, (1153, 38)), rng.integers(1, 3000, 38))
 
     def costs(rows):
-        return sentence_costs(
-            scorer, empty_start(scorer), np.zeros(len(rows), int), rows.ravel(), np.full(len(rows), 38)
-        )
+        starts = empty_start(scorer), np.zeros(len(rows), int)
+        return token_costs(scorer, *starts, rows.ravel(), np.full(len(rows), 38)).reshape(-1, 39).sum(axis=1)
 
     alone = [costs(sentences[[row]])[0] for row in range(0, 1153, 97)]
     np.testing.assert_allclose(costs(sentences)[::97], alone, atol=1e-4)

@@ -8,6 +8,7 @@ import pytest
 
 from keras_lmadapt.cli import main as train_main
 from lmadapt_export.cli import main as export_main
+from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.tuning.weights import Weights
 from tests.rescore.support import read_costs
 
@@ -63,3 +64,10 @@ def test_any_one_changed_file_is_named(command, rescore, stored, tmp_path, kind)
             assert command(train_main, "perplexity", path.parent, stored / "text.txt").refused(path)
         else:
             assert rescore("score", path.parent, stored / "text.txt").refused(path)
+
+
+@pytest.mark.parametrize("penalty", ["9" * 20, "9" * 400, "NaN"])
+def test_an_absurd_weight_is_refused(stored, tmp_path, penalty):
+    (tmp_path / "weights").write_text((stored / "weights.json").read_text().replace("0.5", penalty))
+    with pytest.raises(InputError, match="must be finite"):
+        Weights.read(tmp_path / "weights")

@@ -1,9 +1,7 @@
 """What search needs from a language model."""
 
-from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Floats, Ints
@@ -38,7 +36,3 @@ class Scorer(Protocol):
 
 def take_states(states: States, rows: Ints | slice) -> States:
     return {name: array[rows] for name, array in states.items()}
-
-
-def join_states(batches: Sequence[States]) -> States:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -13,11 +13,6 @@ _ORDINARY_LENGTH = 256
 _PADDING = -1
 
 
-def sentence_costs(scorer: Scorer, starts: States, start_rows: Ints, words: Ints, lengths: Ints) -> Floats:
-    """−ln P of each sentence through `</s>`. The arguments are those of `token_costs`."""
-    return row_sums(token_costs(scorer, starts, start_rows, words, lengths), lengths + 1)
-
-
 def token_costs(scorer: Scorer, starts: States, start_rows: Ints, words: Ints, lengths: Ints) -> Floats:
     """The cost of each word and then of `</s>`, for sentence after sentence.
 

@@ -1,6 +1,5 @@
 """The weights of a rescoring, their defaults and their file."""
 
-import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -13,6 +12,7 @@ from lmadapt_rescore.outputs import output_file
 from lmadapt_rescore.versioned import StoredFormat
 
 WEIGHTS_FORMAT = StoredFormat("weights file", 1, "lmadapt-rescore tune")
+_MAX_WEIGHT = 1e18  # as on the command line
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,10 @@ class Weights:
     def read(cls, path: str | Path) -> Self:
         weights = WEIGHTS_FORMAT.read_as(cls, Path(path))
         *numbers, mixture = vars(weights).values()
-        if not all(map(math.isfinite, numbers)) or min(weights.lm_weight, weights.first_pass_lm_weight) <= 0:
+        lm_weights = weights.lm_weight, weights.first_pass_lm_weight
+        if not all(abs(number) < _MAX_WEIGHT for number in numbers) or min(lm_weights) <= 0:
             raise InputError("weights must be finite, and LM weights above 0; correct the file", path)
+        weights = cls(*map(float, numbers))  # type: ignore[arg-type]
         try:
             return weights if mixture is None else replace(weights, mixture=Mixture.parse(mixture))
         except (TypeError, ValueError) as error:
