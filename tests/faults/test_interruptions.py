@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from lmadapt_rescore.outputs import finish_replacing, output_folder
+from lmadapt_rescore.scoring.description import Description
 from tests.faults.support import contents, run_in_child
 
 LATTICES = "binary.lat --words words.txt --old-lm G.fst --utt2spk utt2spk"
@@ -52,7 +53,7 @@ def assert_no_litter():
 def is_whole_model(folder):
     from keras_lmadapt import TrainedModel
 
-    return bool(TrainedModel.load(folder).training["history"])
+    return bool(Description.read(folder) if (folder / "model.json").exists() else TrainedModel.load(folder))
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -76,7 +77,7 @@ def test_random_kills(start, thorough, name):
         status, _ = finish(process)
         landed += status != 0
         finish_replacing(out)  # as the next command does
-        if name in ("fit", "finetune"):  # their files hold times, so no two are alike
+        if name in SLOW:  # their files hold times or arbitrary names, so no two are alike
             assert contents(out) == earlier or is_whole_model(out)
         else:
             assert contents(out) in outcomes
