@@ -69,3 +69,9 @@ def test_a_huge_list_under_a_small_budget_equals_one_at_a_time(exported_model, e
 
     alone = [costs(sentences[[row]])[0] for row in range(0, 1153, 97)]
     np.testing.assert_allclose(costs(sentences)[::97], alone, atol=1e-4)
+
+
+def test_threads_keep_their_scorers_from_one_round_to_the_next(exported_model):
+    model = ExportedModel(exported_model, "cpu", threads=2)
+    scorers = [scorer for _ in range(20) for scorer in model.map(lambda _: model.scorer, range(4))]
+    assert len(set(scorers)) <= 2

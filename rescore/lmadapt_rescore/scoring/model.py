@@ -57,6 +57,7 @@ class ExportedModel:
 
     def _start(self, device: Device, threads: int) -> None:
         self.device, self.workers = device, min(threads, _MAX_WORKERS)
+        self._pool = ThreadPoolExecutor(self.workers)  # kept, since each new thread fills a scorer's tables afresh
         # Each worker is one of the threads of the graph that it calls.
         self._open = cache(lambda name: Graph(self.folder / f"{name}.onnx", device, threads - self.workers + 1))
         self._graphs = self._open_graphs()
@@ -94,9 +95,8 @@ class ExportedModel:
             yield from (retried(partial(function, item)) for item in items)
             return
         pending: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(self.workers) as pool:
-            for item in items:
-                pending.append(pool.submit(retried, partial(function, item)))
-                if len(pending) > self.workers:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        for item in items:
+            pending.append(self._pool.submit(retried, partial(function, item)))
+            if len(pending) > self.workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
