@@ -57,7 +57,7 @@ def test_each_prefix_is_read_once():
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_huge_list_under_a_small_budget_equals_one_at_a_time(exported_model, exact, monkeypatch):
-    monkeypatch.setattr("lmadapt_rescore.scoring.graph_scorer._CACHED_WORDS", 300)
+    monkeypatch.setattr("lmadapt_rescore.scoring.word_inputs._CACHED_WORDS", 300)
     model = ExportedModel(exported_model, exact=exact)
     model.device.rows, model.device.exact_scores = 100, 32 * len(model.vocabulary)
     scorer, rng = model.scorer, np.random.default_rng(0)
@@ -71,7 +71,12 @@ def test_a_huge_list_under_a_small_budget_equals_one_at_a_time(exported_model, e
     np.testing.assert_allclose(costs(sentences)[::97], alone, atol=1e-4)
 
 
-def test_threads_keep_their_scorers_from_one_round_to_the_next(exported_model):
-    model = ExportedModel(exported_model, "cpu", threads=2)
-    scorers = [scorer for _ in range(20) for scorer in model.map(lambda _: model.scorer, range(4))]
-    assert len(set(scorers)) <= 2
+def test_threads_share_one_small_table_of_word_inputs(exported_model, monkeypatch):
+    monkeypatch.setattr("lmadapt_rescore.scoring.word_inputs._CACHED_WORDS", 150)
+    model = ExportedModel(exported_model, "cpu", threads=4)
+    batches, starts = np.random.default_rng(0).integers(1, 3000, (40, 200)), empty_start(model.scorer)
+
+    def costs(words):
+        return token_costs(model.scorer, starts, np.zeros(20, int), words, np.full(20, 10))
+
+    np.testing.assert_allclose(list(model.map(costs, batches)), list(map(costs, batches)), atol=1e-4)

@@ -11,9 +11,9 @@ from lmadapt_rescore.scoring.description import Description
 from lmadapt_rescore.scoring.devices import Device
 from lmadapt_rescore.scoring.graphs import Graph, Resident
 from lmadapt_rescore.scoring.scorer import States, take_states
+from lmadapt_rescore.scoring.word_inputs import WordInputs
 from lmadapt_rescore.vocabulary import UNKNOWN
 
-_CACHED_WORDS = 8192
 _KEPT_BOOSTS = 1 << 25  # utterances times vocabulary, for exact scores
 
 
@@ -28,7 +28,7 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
 
 
 class GraphScorer:
-    """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. For one thread.
+    """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. Threads may share it.
 
     The recurrent arrays that a step returns are `Resident`, so they stay on the device until they are indexed.
     For the cache, starts may hold "repeats", one `Repeats` object for all rows, and each row's "span" in it.
@@ -38,10 +38,7 @@ class GraphScorer:
         self.description = description
         self.step_reads_topics = "topics" in graphs["step"].inputs
         self._graphs, self._device, self._exact = graphs, device, exact
-        # What the step needs of each word is computed once and kept until the table is full.
-        self._slots = np.full(description.vocabulary_size, -1, np.int32)
-        self._word_inputs = np.empty((0, 0), np.float32)
-        self._slots_used = 0
+        self._word_inputs = WordInputs(graphs["inputs"], device, description.vocabulary_size)
         self._all_boosts = lru_cache(_KEPT_BOOSTS // description.vocabulary_size)(self._boost_all_words)
 
     @property
@@ -57,27 +54,7 @@ class GraphScorer:
         return np.concatenate([self._graphs["topics"]({"windows": part})[0] for part in parts])
 
     def prepare(self, words: Ints) -> None:
-        if self._device.shares_memory:
-            self._cache(np.flatnonzero(np.bincount(words))[:_CACHED_WORDS])
-
-    def _cache(self, words: Ints) -> None:
-        missing = np.unique(words[self._slots[words] < 0])
-        if self._slots_used + len(missing) > len(self._word_inputs):
-            self._slots[:], self._slots_used, missing = -1, 0, np.unique(words)
-        if len(missing):
-            (inputs,) = self._graphs["inputs"]({"words": missing.astype(np.int32)})
-            if len(missing) > len(self._word_inputs):
-                self._word_inputs = np.empty((max(len(missing), _CACHED_WORDS), inputs.shape[1]), np.float32)
-            start, self._slots_used = self._slots_used, self._slots_used + len(missing)
-            self._word_inputs[start : self._slots_used] = inputs
-            self._slots[missing] = np.arange(start, self._slots_used)
-
-    def _inputs_of(self, words: Ints) -> Floats:
-        if not self._device.shares_memory:  # computing them again is cheaper than sending them
-            return self._graphs["inputs"].on_device({"words": words.astype(np.int32)})[0]
-        if self._slots[words].min() < 0:
-            self._cache(words)
-        return self._word_inputs.take(self._slots[words], 0)
+        self._word_inputs.prepare(words)
 
     def _chosen(self, states: States, parents: Ints) -> States:
         """The recurrent arrays, and as "parents" the rows of them that a graph is to read."""
@@ -88,7 +65,7 @@ class GraphScorer:
 
     def step(self, states: States, parents: Ints, branches: Ints, words: Ints, topics: Floats) -> States:
         """The recurrent states after `words[i]` is read, with `topics[i]`, in row `parents[branches[i]]`."""
-        inputs = {"word_inputs": self._inputs_of(words), "branches": branches, "topics": topics}
+        inputs = {"word_inputs": self._word_inputs.of(words), "branches": branches, "topics": topics}
         outputs = self._graphs["step"].on_device(self._chosen(states, parents) | inputs)
         return dict(zip(self.description.states, outputs, strict=True))
 

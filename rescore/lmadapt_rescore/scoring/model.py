@@ -1,6 +1,5 @@
 """An exported model, loaded once and shared by threads."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,7 +42,6 @@ class ExportedModel:
         self.exact = exact or not self.description.self_normalized
         threads = threads or usable_cpus()
         self.reads_backward = False
-        self._local = threading.local()
 
         cuda = device != "cpu" and has_gpu()
         if cuda:
@@ -57,34 +55,27 @@ class ExportedModel:
 
     def _start(self, device: Device, threads: int) -> None:
         self.device, self.workers = device, min(threads, _MAX_WORKERS)
-        self._pool = ThreadPoolExecutor(self.workers)  # kept, since each new thread fills a scorer's tables afresh
         # Each worker is one of the threads of the graph that it calls.
         self._open = cache(lambda name: Graph(self.folder / f"{name}.onnx", device, threads - self.workers + 1))
-        self._graphs = self._open_graphs()
+        self._open_graphs()
 
-    def _open_graphs(self) -> dict[str, Graph]:
+    def _open_graphs(self) -> None:
         prefix = BACKWARD * self.reads_backward
         names = {"inputs": "inputs", "step": "step", "scores": "exact_scores" if self.exact else "scores"}
         roles = {"topics": self.description.window, "cache": self.description.has_cache}
         roles["boosts"] = self.description.has_cache and self.exact
         graphs = {role: self._open(prefix + name) for role, name in names.items()}
-        return graphs | {role: self._open(role) for role, needed in roles.items() if needed}
+        self._graphs = graphs | {role: self._open(role) for role, needed in roles.items() if needed}
+        self.scorer = GraphScorer(self.description, self._graphs, self.device, self.exact)
 
     @cached_property
     def backward(self) -> Self:
         """The right-to-left model, given `description.has_backward`. Its scorer takes the words last to first."""
         other = copy(self)
         other.description = replace(self.description, topics=1, window=0, topics_per_word=False)
-        other.reads_backward, other._local = True, threading.local()
-        other._graphs = other._open_graphs()
+        other.reads_backward = True
+        other._open_graphs()
         return other
-
-    @property
-    def scorer(self) -> GraphScorer:
-        """The calling thread's own."""
-        if not hasattr(self._local, "scorer"):
-            self._local.scorer = GraphScorer(self.description, self._graphs, self.device, self.exact)
-        return self._local.scorer
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need.
@@ -95,8 +86,9 @@ class ExportedModel:
             yield from (retried(partial(function, item)) for item in items)
             return
         pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(self._pool.submit(retried, partial(function, item)))
-            if len(pending) > self.workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        with ThreadPoolExecutor(self.workers) as pool:
+            for item in items:
+                pending.append(pool.submit(retried, partial(function, item)))
+                if len(pending) > self.workers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)

@@ -13,7 +13,7 @@ from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.scorer import States, take_states
 
 CONTEXTS = ("first-pass", "rescored", "none")
-_UTTERANCES_AT_ONCE = 8192  # whose starts are held in memory
+_UTTERANCES_AT_ONCE = 4096  # whose starts are held in memory
 
 
 def rounds(
