@@ -15,6 +15,8 @@ def mixed(history, word):
 
 
 class HashScorer(Scorer):
+    max_rows = 0
+
     def __init__(self, max_rows):
         self.max_rows, self.steps, self.widest = max_rows, 0, 0
 
