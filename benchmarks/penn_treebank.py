@@ -2,7 +2,7 @@
 
 paper          the paper's LSTM, for its 20 epochs
 architectures  its five models, each for --epochs
-best           our own recipe, with and without each part
+best           our own recipe, as it comes and wider, with and without the cache
 
 Models are kept in FOLDER, and a rerun trains only those that are missing.
 """
@@ -10,6 +10,7 @@ Models are kept in FOLDER, and a rerun trains only those that are missing.
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import treebank
 from harness import print_table
@@ -33,7 +34,8 @@ def runs(table: str, epochs: int) -> dict[str, Settings]:
     if table == "paper":
         return {"paper": paper}
     if table == "best":
-        return {"best": Settings(backward=False)}
+        default = Settings(backward=False)
+        return {"wider": replace(default, hidden=400, epochs=14, dropout=0.45), "default": default}
     return {
         f"{name}-{epochs}": replace(paper, adaptation=name, topics=topics, factors=5, window=50, epochs=epochs)
         for name, (topics, *_) in PUBLISHED.items()
@@ -59,7 +61,8 @@ def main() -> None:
     rows = []
     for name, settings in runs(arguments.table, arguments.epochs).items():
         model = fit_once(train, valid, arguments.folder / name, settings)
-        minutes = sum(len(train.tokens) / epoch["tokens_per_second"] for epoch in model.training["history"]) / 60
+        rates = [epoch["tokens_per_second"] for epoch in model.training["history"]]
+        minutes = len(rates) * len(train.tokens) / median(rates) / 60
         published = PUBLISHED[settings.adaptation][1:] if settings.recipe == "paper" else ("", "")
         stages = [("", model.training["best"]["perplexity"], None)]
         stages += [(", with the cache", model.validation_perplexity, model.cache)] * bool(model.cache)
