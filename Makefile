@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= cpu
@@ -34,7 +34,7 @@ binary: install
 
 install: $(VENV)/installed-$(EXTRAS)
 
-$(VENV)/installed-$(EXTRAS): setup.py pyproject.toml
+$(VENV)/installed-$(EXTRAS): setup.py pyproject.toml .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
 	touch $@

@@ -55,7 +55,7 @@ def score(path: str, ids: str) -> None:
             targets[: len(sentence), column] = sentence
         words = np.vstack([np.zeros(len(keys), int), targets[:-1].clip(0)])
         (costs,) = session.run(None, {"words": words, "targets": targets.ravel()})
-        print(*map("{} {}".format, keys, costs.reshape(targets.shape).sum(axis=0)), sep="\n")
+        print(*map("{} {}".format, keys, costs.reshape(targets.shape).sum(axis=0), strict=True), sep="\n")
 
 
 if __name__ == "__main__":

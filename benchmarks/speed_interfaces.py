@@ -92,7 +92,8 @@ def live_milliseconds(bench: Bench, data: Path, kind: str, device: str = "cpu", 
     lists, places, times = read_nbest(bench.lists(data, 100)), Recordings.from_directory(data).placements, []
     for one in lists:
         texts = [" ".join(lists.symbols.decode(one.hypothesis(row))) for row in range(len(one))]
-        hypotheses, started = list(map(Hypothesis, texts, one.acoustic, one.graph, one.old_lm)), time.perf_counter()
+        hypotheses = list(map(Hypothesis, texts, one.acoustic, one.graph, one.old_lm, strict=True))
+        started = time.perf_counter()
         rescorer.rescore(hypotheses, places[one.key].recording)
         times += [time.perf_counter() - started] * (len(one) == 100)
     return 1000 * float(np.median(times))

@@ -49,7 +49,8 @@ def choose_topic_words(counts: sparse.csr_array, stop_words: Ints) -> Ints:
         int(np.count_nonzero(documents > _MAX_DOCUMENT_SHARE * counts.shape[0])),
         int(_MAX_STOP_WORD_SHARE * np.count_nonzero(documents)),
     )
-    common_enough = max(int(np.sum(documents >= min(_MIN_DOCUMENTS_PER_WORD, documents.max()))), too_common + 1)
+    fewest = min(_MIN_DOCUMENTS_PER_WORD, int(documents.max()))
+    common_enough = max(int(np.sum(documents >= fewest)), too_common + 1)
     return np.sort(commonest_first[too_common:common_enough][:_MAX_TOPIC_WORDS])
 
 

@@ -75,12 +75,12 @@ def deadline_of(arguments: Namespace) -> float:
     return math.inf if arguments.max_minutes is None else time.monotonic() + 60 * arguments.max_minutes
 
 
-def report(model: "TrainedModel", folder: Path) -> None:
+def report(model: TrainedModel, folder: Path) -> None:
     note(f"Saved epoch {model.training['best']['epoch']:.3g} in {folder}.")
     print(f"validation perplexity {model.validation_perplexity:.2f}")
 
 
-def read_inputs(arguments: Namespace) -> tuple["Corpus", "Corpus", Settings]:
+def read_inputs(arguments: Namespace) -> tuple[Corpus, Corpus, Settings]:
     """Before TensorFlow is started, so that a fault in the text is reported at once."""
     from keras_lmadapt.corpus import Corpus
     from lmadapt_rescore.text import read_word_list

@@ -52,7 +52,7 @@ def start_tensorflow(threads: int | None) -> None:
         os.close(standard_error)
 
 
-def load_model(arguments: Namespace) -> "TrainedModel":
+def load_model(arguments: Namespace) -> TrainedModel:
     start_tensorflow(arguments.threads)
     from keras_lmadapt.trained_model import TrainedModel
 

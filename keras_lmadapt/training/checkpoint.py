@@ -45,7 +45,7 @@ class Checkpoint:
             np.savez(staged, **arrays)
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         """With no such file, the start of a run."""
         if not path.exists():
             return cls(Position(), [], [])

@@ -9,12 +9,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import settle_outputs
 
-Number = TypeVar("Number", int, float)
 _EXTRAS = {"train": ("tensorflow", "keras", "sklearn", "tf2onnx", "onnx"), "plot": ("matplotlib",)}
 
 
@@ -23,7 +22,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, prog: str, description: str | None = None, **options: object) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(prog, description=description, formatter_class=formatter, **options)  # type: ignore[arg-type]
+        super().__init__(prog, description=description, formatter_class=formatter, suggest_on_error=True, **options)  # type: ignore[arg-type]
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}; see `{self.prog} --help`\n")
@@ -38,7 +37,9 @@ class Parser(argparse.ArgumentParser):
             parser.set_defaults(run=module.run)
 
 
-def number(kind: type[Number], low: float = -math.inf, high: float = math.inf) -> Callable[[str], Number]:
+def number[Number: (int, float)](
+    kind: type[Number], low: float = -math.inf, high: float = math.inf
+) -> Callable[[str], Number]:
     """An argparse type for a finite number from `low` to `high`."""
 
     def parse(text: str) -> Number:
@@ -53,7 +54,7 @@ def number(kind: type[Number], low: float = -math.inf, high: float = math.inf) -
 
 def usable_cpus() -> int:
     """Those that this process may run on, which under Slurm or `taskset` is not all of them."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def note(message: str) -> None:

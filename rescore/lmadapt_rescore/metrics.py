@@ -79,7 +79,7 @@ class References:
         self._symbols: SymbolTable | None = None
 
     @classmethod
-    def read(cls, path: str | Path, ignored: Collection[str] = (), case_sensitive: bool = False) -> "References":
+    def read(cls, path: str | Path, ignored: Collection[str] = (), case_sensitive: bool = False) -> References:
         if not (transcripts := read_transcripts(path)):
             raise InputError("is empty; give this set's `key words…`", path)
         return cls(transcripts, path, ignored, case_sensitive)

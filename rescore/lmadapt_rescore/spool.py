@@ -6,11 +6,10 @@ from array import array
 from collections.abc import Iterator
 from itertools import compress
 from operator import not_
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Record = TypeVar("Record")
 _IN_MEMORY_BYTES = 32 << 20
 _ALIGNMENT = 8
 # A record's class and, for each field that is an array, its type and the shape of a row.
@@ -24,7 +23,7 @@ class _Entry(NamedTuple):
     others: tuple[Any, ...]  # the fields that are not arrays
 
 
-class Spool(Generic[Record]):
+class Spool[Record]:
     """Dataclass instances whose array fields go to a nameless temporary file. Not for several threads."""
 
     def __init__(self) -> None:

@@ -4,13 +4,11 @@ import json
 import zlib
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.outputs import write_json
 from lmadapt_rescore.text import open_binary
-
-Record = TypeVar("Record")
 
 
 def _seal(content: dict[str, Any]) -> int:
@@ -50,7 +48,7 @@ class StoredFormat:
             raise InputError(f"is damaged or has been edited; copy it again, or `{self.made_by}` makes a new one", path)
         return content
 
-    def read_as(self, record_type: type[Record], path: Path) -> Record:
+    def read_as[Record](self, record_type: type[Record], path: Path) -> Record:
         """The file's content as a dataclass, whose fields it must match in name and in outermost type.
 
         A field with a default may be absent, and is the caller's to check.

@@ -18,7 +18,7 @@ def make_lattice(key, arcs, finals):
     """Arcs are (source, target, word, graph, acoustic, ids) and finals (state, graph, acoustic, ids)."""
     end = 1 + max([0, *(state for arc in arcs for state in arc[:2]), *(final[0] for final in finals)])
     *columns, ids = zip(*arcs, *((state, end, 0, *rest) for state, *rest in finals), strict=True)
-    columns = map(np.array, columns, [np.int32] * 3 + [np.float32] * 2)
+    columns = map(np.array, columns, [np.int32] * 3 + [np.float32] * 2, strict=True)
     frames = np.array([len(row) for row in ids], np.int32)
     alignments = np.array([id_ for row in ids for id_ in row], np.int32)
     return Lattice(key, end + 1, *columns, frames, offsets_of(frames)[:-1], alignments)

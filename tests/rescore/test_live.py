@@ -21,7 +21,7 @@ def test_threads_that_take_turns_get_what_the_causal_command_gets(exported_model
 
     def rescore(one):
         texts = (" ".join(whole.symbols.decode(one.hypothesis(row))) for row in range(len(one)))
-        hypotheses = list(map(Hypothesis, texts, one.acoustic, one.graph, one.old_lm))
+        hypotheses = list(map(Hypothesis, texts, one.acoustic, one.graph, one.old_lm, strict=True))
         return one.key, rescorer.rescore(hypotheses, recordings.placements[one.key].recording)
 
     with ThreadPoolExecutor(4) as pool:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from lmadapt_rescore.cli import lattice_output, loading, reporting
 from lmadapt_rescore.command import note
@@ -28,11 +28,8 @@ from lmadapt_rescore.tuning.weights import Weights
 if TYPE_CHECKING:
     from lmadapt_rescore.jobs import Record
 
-Source = TypeVar("Source", NBestLists, Lattices)
-Result = TypeVar("Result", Rescored, RescoredLattices)
 
-
-class _Run(ABC, Generic[Source, Result]):
+class _Run[Source: (NBestLists, Lattices), Result: (Rescored, RescoredLattices)](ABC):
     """A subclass's constructor adds to `files` and `inputs`, so that a clash is refused before any work."""
 
     kind: str
@@ -51,7 +48,7 @@ class _Run(ABC, Generic[Source, Result]):
     def rescore(self, source: Source) -> Result: ...
 
     @abstractmethod
-    def merge(self, records: Iterator[tuple[int, "Record"]]) -> Result: ...
+    def merge(self, records: Iterator[tuple[int, Record]]) -> Result: ...
 
     @abstractmethod
     def write(self, folder: Path, result: Result) -> tuple[dict[str, Transcripts], dict[str, Any]]:
@@ -126,7 +123,7 @@ class ListRun(_Run[NBestLists, Rescored]):
         options = self.arguments.context, self.ignored, self.arguments.mbr, self.arguments.backward_beam
         return rescore_lists(self.lms, source, self.recordings, self.weights, *options)
 
-    def merge(self, records: Iterator[tuple[int, "Record"]]) -> Rescored:
+    def merge(self, records: Iterator[tuple[int, Record]]) -> Rescored:
         return Rescored.from_records(self.source, self.weights, records)
 
     def write(self, folder: Path, result: Rescored) -> tuple[dict[str, Transcripts], dict[str, Any]]:
@@ -141,7 +138,9 @@ class ListRun(_Run[NBestLists, Rescored]):
         details = {"hypotheses": int(lists.sizes.sum())}
         if isinstance(lists, DrawnLists):
             details |= lattice_output.old_lm_details(lists.old_lm)
-            graph_costs = list(map(weights.graph_costs, lists, result.neural_costs)) if self._keep_paths else []
+            graph_costs = (
+                list(map(weights.graph_costs, lists, result.neural_costs, strict=True)) if self._keep_paths else []
+            )
             if arguments.write_archives:
                 write_archives(folder, lists, lists.alignments(arguments.drop_alignments))
                 write_costs(folder / f"lmwt.interp.{weights.nn_weight:g}", zip(lists, graph_costs, strict=True))
@@ -171,7 +170,7 @@ class LatticeRun(_Run[Lattices, RescoredLattices]):
         options = self.arguments.context, self.ignored, self.arguments.mbr, self.arguments.ctm
         return rescore_lattices(self.lms, source, self.recordings, self.weights, self._pruning, *options)
 
-    def merge(self, records: Iterator[tuple[int, "Record"]]) -> RescoredLattices:
+    def merge(self, records: Iterator[tuple[int, Record]]) -> RescoredLattices:
         return RescoredLattices.from_records(self.source, records)
 
     def write(self, folder: Path, result: RescoredLattices) -> tuple[dict[str, Transcripts], dict[str, Any]]:

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_ignore_option(parser)
 
 
-def note_unmatched(references: "References", keys: Collection[str], mode: str) -> list[str]:
+def note_unmatched(references: References, keys: Collection[str], mode: str) -> list[str]:
     """Say which utterances only one side has, and apply `--mode`. Returns the references with no hypothesis."""
     missing = references.missing_from(keys)
     if extra := [key for key in keys if key not in references]:

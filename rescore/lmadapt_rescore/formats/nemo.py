@@ -35,7 +35,7 @@ def read_manifest(path: Path) -> Manifest:
     for number, line in (row for block in _filled_lines(path) for row in block):
         try:
             entry = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             entry = None
         if not isinstance(entry, dict) or not isinstance(entry.get("text", ""), str):
             raise InputError("is not a JSON object whose `text` is a string; give NeMo's manifest", path, number)

@@ -58,7 +58,7 @@ class _Lines:
             raise InputError(fault, self.path, self.line_numbers[row])
         return np.searchsorted(nodes, numbers)
 
-    def having(self, name: str) -> "_Lines":
+    def having(self, name: str) -> _Lines:
         lines = _Lines(self.path)
         for row, number, text in zip(self.rows, self.line_numbers, self.texts(name), strict=True):
             if text:

@@ -89,7 +89,7 @@ def format_text(lattice: Lattice, compact: bool = True) -> bytes:
         tails = ["," + "_".join(ids[offsets[arc] : offsets[arc + 1]]) for arc in range(len(lattice))]
     else:
         lattice = split_into_frames(lattice)
-        labels = list(map("{}\t{}".format, transition_ids(lattice).tolist(), lattice.words.tolist()))
+        labels = list(map("{}\t{}".format, transition_ids(lattice).tolist(), lattice.words.tolist(), strict=True))
         tails = [""] * len(lattice)
     # NumPy prints the fewest digits that give back the same float32.
     graph, acoustic = (costs.astype(np.float32).astype(str).tolist() for costs in (lattice.graph, lattice.acoustic))

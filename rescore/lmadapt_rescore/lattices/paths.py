@@ -32,7 +32,7 @@ class Paths:
         words, lengths = self.words()
         return np.split(words, offsets_of(row_sums(lengths, self.counts))[1:-1])
 
-    def take(self, paths: Ints) -> "Paths":
+    def take(self, paths: Ints) -> Paths:
         """Those with these numbers, which must ascend."""
         owners = np.repeat(np.arange(len(self.batch)), self.counts)[paths]
         arcs = self.arcs[ranges(offsets_of(self.lengths)[paths], self.lengths[paths])]

@@ -17,7 +17,7 @@ from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.ngram.model import NgramModel
 from lmadapt_rescore.scoring import trie
 from lmadapt_rescore.scoring.coverage import match_words
-from lmadapt_rescore.scoring.model import ExportedModel, Item, Result
+from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.rounds import rounds
 from lmadapt_rescore.scoring.scorer import States
 from lmadapt_rescore.symbols import SymbolTable
@@ -68,7 +68,7 @@ class Ensemble:
         other._lms, other.model_ids = list(other._neural.values()), self.model_ids[rows]
         return rows, other
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `ExportedModel.map`."""
         return next((lm.map for lm in self._neural.values()), map)(function, items)
 

@@ -87,7 +87,7 @@ class Ngrams(NamedTuple):
     costs: Floats
     backoff_costs: Floats
 
-    def sorted(self) -> tuple["Ngrams", Ints]:
+    def sorted(self) -> tuple[Ngrams, Ints]:
         """These n-grams by history and then by label, and the row that each came from."""
         rows = np.argsort(arc_keys(self.histories, self.labels), kind="stable")
         return Ngrams._make(column[rows] for column in self), rows

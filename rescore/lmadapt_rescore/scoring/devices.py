@@ -4,11 +4,10 @@ import ctypes
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import onnxruntime
 
-Result = TypeVar("Result")
 CUDA_PROVIDER = "CUDAExecutionProvider"
 
 
@@ -43,7 +42,7 @@ class BatchTooLargeError(MemoryError):
     """The device ran out of memory, and its batches have been made smaller."""
 
 
-def retried(work: Callable[[], Result]) -> Result:
+def retried[Result](work: Callable[[], Result]) -> Result:
     """Call `work`, which must have no side effects, until its batches fit the device."""
     while True:
         try:

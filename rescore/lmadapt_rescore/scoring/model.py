@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from lmadapt_rescore.command import note, usable_cpus
 from lmadapt_rescore.errors import InputError
@@ -17,8 +17,6 @@ from lmadapt_rescore.scoring.graph_scorer import GraphScorer
 from lmadapt_rescore.scoring.graphs import Graph
 from lmadapt_rescore.vocabulary import Vocabulary
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _MAX_WORKERS = 4  # more would only queue for the interpreter, and each holds a batch in memory
 _CUDA_REMEDY = "install the NVIDIA driver and `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
 
@@ -77,7 +75,7 @@ class ExportedModel:
         other._open_graphs()
         return other
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need.
 
         It is called again if the device runs out of memory.

@@ -1,6 +1,7 @@
 """Scoring many sentences at once, each shared prefix only once."""
 
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _score_trie(scorer: Scorer, starts: States, start_rows: Ints, tokens: Ints, 
     scorer.prepare(words)
     costs, states = np.empty(len(words), np.float32), starts
     offsets = offsets_of(is_new.sum(axis=1)).tolist()
-    for level in map(slice, offsets, offsets[1:]):
+    for level in starmap(slice, pairwise(offsets)):
         costs[level] = scorer.costs(states, parents[level], words[level])
         if (goes_on := words[level] != BOUNDARY).any():
             states = scorer.advance(states, parents[level][goes_on], words[level][goes_on])

@@ -104,7 +104,7 @@ class Surface:
         paths = PathDistribution(self.evidence.batch, costs - shortfall * self.evidence.lengths)
         gradient = self._gradient(theta, slopes, paths.posteriors)
         gradient -= _by_theta(theta, by_shares) * (paths.posteriors @ self.evidence.lengths)
-        return -np.nan_to_num(paths.log_totals, neginf=0).mean(), gradient / len(paths.log_totals)
+        return -float(np.nan_to_num(paths.log_totals, neginf=0).mean()), gradient / len(paths.log_totals)
 
     def entropy(self, theta: Floats) -> Measure:
         """The mean over the utterances that have no transcript."""
@@ -118,7 +118,7 @@ class Surface:
         costs, slopes = self.costs(theta)
         paths = PathDistribution(self.evidence.batch, _RISK_SHARPNESS * costs)
         errors, by_arc = paths.expectation(self.evidence.errors)
-        return errors.sum(), self._gradient(theta, slopes, _RISK_SHARPNESS * by_arc)
+        return float(errors.sum()), self._gradient(theta, slopes, _RISK_SHARPNESS * by_arc)
 
     def objective(self, theta: Floats, start: Floats, criterion: Criterion) -> Measure:
         """The criterion, plus the risk where there are transcripts."""

@@ -146,7 +146,7 @@ class Tuner:
         def surprise(scale: Floats) -> Measure:
             paths = PathDistribution(batch, np.where(distinct, scale.item() * lm_costs, np.inf))
             value = scale.item() * first_choices + paths.log_totals[np.isfinite(paths.log_totals)].sum()
-            return value, np.array([first_choices - paths.posteriors @ lm_costs])
+            return float(value), np.array([first_choices - paths.posteriors @ lm_costs])
 
         limit = round(_WEIGHT_PER_AGREEMENT * minimize(surprise, np.array([0.1])).item(), 2)
         fixed = f"End-to-end lists have no old LM to tune against, so the weight is fixed at {weights.nn_weight:g}"
