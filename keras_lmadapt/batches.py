@@ -98,6 +98,7 @@ def _dataset(
         with tf.control_dependencies([tf.numpy_function(cache.store, [windows, computed], [])]):
             return tf.tensor_scatter_nd_update(tf.reshape(known, (-1, topics.topics)), missing[:, None], computed)
 
+    @tf.autograph.experimental.do_not_convert  # it has no control flow, and converting takes a while
     def add_topics(words: Any, targets: Any, weights: Any, keep: Any, windows: Any, window_rows: Any) -> Any:
         vectors = tf.gather(vectors_of(windows), window_rows)
         inputs = {"words": words, "topics": vectors, "keeps_state": tf.cast(keep, tf.float32)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 
 from lmadapt_rescore.cli import main as rescore_main
 from tests.lattices.support import SOTU, run_kaldi
@@ -56,32 +57,44 @@ def sotu():
 
 
 @pytest.fixture(scope="session")
-def trained_model(sotu, tmp_path_factory):
-    """The folder of a small model of the default kind, which is just good enough to lower the WER."""
-    from keras_lmadapt import Corpus, Settings, fit
+def made_once(tmp_path_factory, worker_id):
+    """Gives the path `name`, which the first test process to ask for it has had `make` write."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
 
-    folder = tmp_path_factory.mktemp("model")
-    with gzip.open(sotu / "train.txt.gz", "rt") as text:
-        (folder / "train.txt").write_text("".join(islice(text, 55_000, None)))
-    train = Corpus.read(folder / "train.txt")
-    valid = Corpus.read(sotu / "valid.txt.gz", train.vocabulary)
-    fit(
-        train,
-        valid,
-        folder / "trained",
-        Settings(hidden=48, topics=8, factors=4, window=60, epochs=2, dropout=0.0, batch_size=48),
-    )
-    return folder / "trained"
+    def path_of(name, make):
+        with FileLock(folder / f"{name}.lock"):
+            if not (folder / name).exists():
+                make(folder / name)
+        return folder / name
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
-def exported_model(trained_model):
+def trained_model(sotu, made_once):
+    """The folder of a small model of the default kind, which is just good enough to lower the WER."""
+    from keras_lmadapt import Corpus, Settings, fit
+
+    def make(out):
+        with gzip.open(sotu / "train.txt.gz", "rt") as text:
+            out.with_name("train.txt").write_text("".join(islice(text, 55_000, None)))
+        train = Corpus.read(out.with_name("train.txt"))
+        valid = Corpus.read(sotu / "valid.txt.gz", train.vocabulary)
+        fit(
+            train, valid, out, Settings(hidden=48, topics=8, factors=4, window=60, epochs=2, dropout=0.0, batch_size=48)
+        )
+
+    return made_once("trained", make)
+
+
+@pytest.fixture(scope="session")
+def exported_model(trained_model, made_once):
     """The folder of `trained_model`, exported."""
     from keras_lmadapt import TrainedModel
     from lmadapt_export.exporting import export
 
-    export(TrainedModel.load(trained_model), trained_model.with_name("exported"))
-    return trained_model.with_name("exported")
+    return made_once("exported", lambda out: export(TrainedModel.load(trained_model), out))
 
 
 class Outcome(NamedTuple):
