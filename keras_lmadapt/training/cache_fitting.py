@@ -55,16 +55,21 @@ class _Predictions:
                 floor, start, stop, ceiling = spans[sentence]
                 unfinished[sentence] = unfinished.get(sentence, 0) + chances[rows[0] : rows[-1] + 1].sum(axis=0)
                 if places[rows[-1]] == stop - 1:
-                    near = text.tokens[max(floor, start - REACHES[-1]) : min(ceiling, stop + REACHES[-1])]
+                    near = [text.tokens[max(floor, start - reach) : min(ceiling, stop + reach)] for reach in REACHES]
                     self._draw(sentence, unfinished.pop(sentence), near, probabilities, rng)
 
     def _draw(
-        self, sentence: int, expected: Floats, near: Ints, probabilities: Floats, rng: np.random.Generator
+        self, sentence: int, expected: Floats, near: list[Ints], probabilities: Floats, rng: np.random.Generator
     ) -> None:
-        """The rare words that occur `near` get the largest boosts, so they are drawn more often."""
-        words, counts = np.unique(near, return_counts=True)
-        proposal = expected.astype(float)
-        proposal[words] *= 1 + counts / (len(near) * probabilities[words] + 0.1)
+        """A boost that no draw meets would cost the fit nothing, so words that the LSTM rules out are drawn too.
+
+        Half of the draws go to the rare words that occur `near`, which get the largest boosts.
+        """
+        proposal = (expected.astype(float) / expected.sum() + probabilities) / 2
+        for tokens in near:
+            words, counts = np.unique(tokens, return_counts=True)
+            surprise = counts / (1 + REACHES[-1] * probabilities[words])
+            proposal[words] += surprise / surprise.sum() / len(near)
         totals = np.cumsum(proposal)
         drawn = totals.searchsorted((np.arange(_CANDIDATES) + rng.random()) / _CANDIDATES * totals[-1])
         masses = expected[drawn] / proposal[drawn]

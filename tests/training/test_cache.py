@@ -26,6 +26,13 @@ def costs_of(evaluator, corpus):
     return np.concatenate([log_z - scores for _, scores, log_z in evaluator.token_scores(corpus)])
 
 
+def unigram_network(counts):
+    network = LanguageModel(len(counts), 4)
+    network.output_table.vectors.assign(np.zeros((len(counts), 4)))
+    network.output_table.bias.assign(np.log(counts / counts.sum()))
+    return network
+
+
 def test_the_layer_equals_its_equation(planted, read):
     cache, text = random_cache(planted), read(planted_text(1, sentences=30))
     spans = text.spans(two_sided=True).repeat(np.diff(text.sentence_offsets), axis=0)
@@ -65,15 +72,31 @@ def test_a_documents_first_sentence_gets_the_lstms_own_costs(planted, evaluator,
 
 def test_it_learns_that_words_recur_but_little_from_a_line_or_two(planted, read):
     """The network is the unigram model, so it knows nothing of the document's topic."""
-    network = LanguageModel(len(planted.vocabulary), 4)
-    network.output_table.vectors.assign(np.zeros((len(planted.vocabulary), 4)))
-    network.output_table.bias.assign(np.log((planted.counts + 0.5) / planted.counts.sum()))
+    network = unigram_network(planted.counts + 0.5)
     unseen = read(planted_text(10, seed=2, sentences=40))
     plain = Evaluator(network).evaluate(unseen).perplexity
     for sentences, least, most in (300, 0.4, 0.75), (2, 0.8, 1.02):
         cache = fit_cache(network, planted, read(planted_text(max(sentences // 30, 1), 1, min(sentences, 30))))
         result = Evaluator(network, cache).evaluate(unseen)
         assert least < result.perplexity / plain < most and abs(result.log_partition_mean) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_boosts_stay_normalised_where_the_lstm_all_but_rules_out_words_that_recur(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+
+    def corpus(sentences, vocabulary=None):
+        """Each sentence has a rare word, which is at times the last sentence's."""
+        rare = rng.integers(1000, size=sentences)[np.cumsum(rng.random(sentences) > 0.1) - 1]
+        lines = (" ".join([*map("w{}".format, rng.integers(20, size=14)), f"rare{word}\n"]) for word in rare)
+        (tmp_path / "text").write_text("".join(lines))
+        return Corpus.read(tmp_path / "text", vocabulary)
+
+    train = corpus(5000)
+    valid, unseen = corpus(100, train.vocabulary), corpus(100, train.vocabulary)
+    network = unigram_network(np.where(train.counts < 500, 1e-4, train.counts))
+    result = Evaluator(network, fit_cache(network, train, valid, seed)).evaluate(unseen)
+    assert result.perplexity < Evaluator(network).evaluate(unseen).perplexity and abs(result.log_partition_mean) < 0.1
 
 
 def test_gradients_stay_finite_for_words_that_the_lstm_all_but_rules_out(planted, read):
