@@ -127,7 +127,7 @@ def time_to_perplexity(bench: Bench) -> None:
     rows = [[f"Kaldi-RNNLM, {KALDI_EPOCHS} epochs", f"{perplexity:.1f}", f"{kaldi:.0f}"]]
     command = ["lmadapt", "fit", work / "train.txt", "--valid", valid_text, "--out", work / "trained"]
     for threads in 1, 2:
-        options = ["--adaptation=none", "--epochs=2", f"--threads={threads}"]
+        options = ["--adaptation=none", "--epochs=1", f"--threads={threads}"]
         done = timed([*command, *options], one_cpu=threads == 1)
         result = json.loads(timed(["lmadapt", "perplexity", work / "trained", work / "alone.txt", "--json"]).output)
         rows.append([f"`{' '.join(options)}`", f"{result['perplexity']:.1f}", f"{done.seconds:.0f}"])

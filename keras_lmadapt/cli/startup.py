@@ -1,7 +1,9 @@
 """Starting TensorFlow, and loading a model, for a command."""
 
+import ctypes
 import importlib
 import os
+import platform
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,6 +14,8 @@ from lmadapt_rescore.errors import InputError
 
 if TYPE_CHECKING:
     from keras_lmadapt.trained_model import TrainedModel
+
+_MALLOC_MEGABYTES = {-1: 512, -2: 64, -3: 32}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def add_threads_option(parser: ArgumentParser) -> None:
@@ -31,10 +35,18 @@ def add_model_argument(parser: ArgumentParser) -> None:
     add_threads_option(parser)
 
 
+def _keep_freed_memory() -> None:
+    """glibc would give each step's tensors back to the kernel, and faulting them in again takes a fifth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, megabytes in _MALLOC_MEGABYTES.items():
+            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
+
+
 def start_tensorflow(threads: int | None) -> None:
     """Import TensorFlow without its banners, which no setting silences and which would bury our messages."""
     if "tensorflow" in sys.modules:
         return
+    _keep_freed_memory()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     standard_error = os.dup(2)
