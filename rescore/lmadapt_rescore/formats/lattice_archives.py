@@ -78,7 +78,7 @@ class _Reader:
             raise LatticeFault("is not at the place that its scp line gives", "make the scp file again")
         lattice = parse_text(key, rows)
         # Editors drop the last blank line, so only a missing part shows that the file itself was cut.
-        if not blank and (not rows or not np.isin(lattice.targets, np.append(lattice.sources, lattice.end)).all()):
+        if not blank and (not rows or not np.isin(lattice.targets, np.append(lattice.sources, [lattice.end])).all()):
             raise LatticeFault("is cut off")
         self._skip_text(size)
         return lattice
