@@ -10,7 +10,6 @@ Models are kept in FOLDER, and a rerun trains only those that are missing.
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 import treebank
 from harness import print_table
@@ -61,8 +60,7 @@ def main() -> None:
     rows = []
     for name, settings in runs(arguments.table, arguments.epochs).items():
         model = fit_once(train, valid, arguments.folder / name, settings)
-        rates = [epoch["tokens_per_second"] for epoch in model.training["history"]]
-        minutes = len(rates) * len(train.tokens) / median(rates) / 60
+        minutes = sum(len(train.tokens) / epoch["tokens_per_second"] for epoch in model.training["history"]) / 60
         published = PUBLISHED[settings.adaptation][1:] if settings.recipe == "paper" else ("", "")
         stages = [("", model.training["best"]["perplexity"], None)]
         stages += [(", with the cache", model.validation_perplexity, model.cache)] * bool(model.cache)
