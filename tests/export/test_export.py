@@ -12,8 +12,10 @@ from keras_lmadapt import Corpus, Evaluator, LanguageModel, TrainedModel
 from keras_lmadapt.layers import Adaptation
 from lmadapt_export.cli import main
 from lmadapt_export.exporting import export
+from lmadapt_rescore import Hypothesis, Rescorer
 from lmadapt_rescore.errors import InputError
 from lmadapt_rescore.scoring.context import ContextReader, first_pass_starts
+from lmadapt_rescore.scoring.endings import EndingKeeper
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.sentences import score_sentences
 from lmadapt_rescore.scoring.trie import token_costs
@@ -61,6 +63,18 @@ def test_costs_with_context_equal_keras(exported, tmp_path):
     for earlier, utterance in zip(recordings[2], recordings[2][1:], strict=False):
         for name, array in reader.read(scorer, np.array([1]), [[sentences[earlier]]]).items():
             np.testing.assert_allclose(array[0], starts[name][utterance], atol=1e-5)
+
+
+def test_a_winners_kept_state_is_what_reading_it_again_gives(exported, monkeypatch):
+    rng, words = np.random.default_rng(0), [*exported[0].vocabulary.words[2:6], "[noise]"]
+    texts = [[" ".join(rng.choice(words, rng.integers(6))) for _ in range(20)] for _ in range(12)]
+    lists = [[Hypothesis(text, 30 * rng.random()) for text in own] for own in texts]
+    rescorer, after, found = Rescorer(exported[1]), EndingKeeper.after, []
+    monkeypatch.setattr(EndingKeeper, "after", lambda *arguments: found.append(after(*arguments)) or found[-1])
+    kept = [rescorer.rescore(hypotheses, "kept").costs for hypotheses in lists]
+    assert found and all(found)
+    monkeypatch.setattr(EndingKeeper, "after", lambda *_: None)
+    np.testing.assert_allclose(kept, [rescorer.rescore(hypotheses, "read").costs for hypotheses in lists], atol=1e-4)
 
 
 def test_each_matrix_is_stored_once(trained_model, exported_model):

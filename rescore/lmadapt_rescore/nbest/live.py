@@ -17,6 +17,7 @@ from lmadapt_rescore.nbest.limits import BACKWARD_BEAM
 from lmadapt_rescore.nbest.lists import NBestList
 from lmadapt_rescore.nbest.rescoring import ListRescoring
 from lmadapt_rescore.scoring.context import LiveReader
+from lmadapt_rescore.scoring.endings import EndingKeeper
 from lmadapt_rescore.scoring.model import ExportedModel
 from lmadapt_rescore.scoring.scorer import States
 from lmadapt_rescore.symbols import SymbolTable
@@ -80,13 +81,14 @@ class Rescorer:
         """The best hypothesis, which then becomes context for `recording`. With none, the utterance stands alone."""
         lists = _as_lists(hypotheses)
         weights = self._weights or Weights.default(lists.end_to_end)
-        ensemble = Ensemble(self._model, lists.symbols, [], lists.source, self._ignored)
+        scorers = [EndingKeeper(model.scorer) for model in self._models]
+        ensemble = Ensemble(self._model.with_scorers(*scorers), lists.symbols, [], lists.source, self._ignored)
         run = ListRescoring(ensemble, lists, weights, self._mbr, self._beam)
         context = self._context_of(recording)
         with context.lock:
             run.rescore(_ONLY_ROW, [one.joined([own]) for one, own in zip(run.ensembles, context.starts, strict=False)])
             if recording is not None:
-                self._read(context, ensemble.model_ids[0][run.best[0]])
+                self._read(context, scorers, ensemble.model_ids[0][run.best[0]])
         return Choice(" ".join(lists.symbols.decode(run.best[0])), weights.costs(lists[0], run.neural_costs[0]))
 
     def end(self, recording: Hashable) -> None:
@@ -100,10 +102,10 @@ class Rescorer:
         fresh = _Recording(readers, [reader.first_starts for reader in readers])
         return fresh if recording is None else self._recordings.setdefault(recording, fresh)
 
-    def _read(self, context: _Recording, words: Ints) -> None:
+    def _read(self, context: _Recording, scorers: list[EndingKeeper], words: Ints) -> None:
         context.starts = [
-            reader.read(model.scorer, _ONLY_ROW, [words[::-1] if model.reads_backward else words])
-            for reader, model in zip(context.readers, self._models, strict=True)
+            reader.read(scorer, _ONLY_ROW, [sentence], scorer.after(sentence))
+            for reader, scorer, sentence in zip(context.readers, scorers, (words, words[::-1]), strict=False)
         ]
 
 

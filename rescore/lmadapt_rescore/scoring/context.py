@@ -82,6 +82,14 @@ class ContextReader:
             array[recordings] = starts[name][last_rows]
         return starts | {"window": start_windows} if description.topics_per_word else starts
 
+    def skip(self, recordings: Ints, sentences: Sequence[Ints], endings: States) -> None:
+        """Take each recording to the end of a sentence, whose state there is known. Read an empty sentence next."""
+        for row, sentence in zip(recordings, sentences, strict=True):
+            words = sentence[sentence != SKIPPED]
+            self._windows[row] = np.append(self._windows[row], words)[len(words) :]
+        for name, array in self._states.items():
+            array[recordings] = endings[name]
+
     def begin(self, scorer: GraphScorer) -> States:
         """The start of each recording's first utterance."""
         return self.read(scorer, np.arange(len(self._windows)), [[_NO_WORDS]] * len(self._windows))
@@ -100,9 +108,16 @@ class LiveReader:
         self.first_starts = self._reader.begin(scorer)
         self._recent: list[Ints] = [_NO_WORDS] * recordings
 
-    def read(self, scorer: GraphScorer, recordings: Ints, sentences: Sequence[Ints]) -> States:
-        """Read one more sentence of each of these recordings. Returns the start of the utterance after each."""
-        starts = self._reader.read(scorer, recordings, [[sentence] for sentence in sentences])
+    def read(
+        self, scorer: GraphScorer, recordings: Ints, sentences: Sequence[Ints], endings: States | None = None
+    ) -> States:
+        """Read one more sentence of each of these recordings. Returns the start of the utterance after each.
+
+        `endings`, the states after the sentences' last words, spare the LSTM from reading them.
+        """
+        if endings:
+            self._reader.skip(recordings, sentences, endings)
+        starts = self._reader.read(scorer, recordings, [[_NO_WORDS if endings else words] for words in sentences])
         if not scorer.description.has_cache:
             return starts
         for row, sentence in zip(recordings, sentences, strict=True):

@@ -1,6 +1,6 @@
 """The `Scorer` over an exported model's graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -10,11 +10,12 @@ from lmadapt_rescore.repeats import Repeats, distinct_predictions
 from lmadapt_rescore.scoring.description import Description
 from lmadapt_rescore.scoring.devices import Device
 from lmadapt_rescore.scoring.graphs import Graph, Resident
-from lmadapt_rescore.scoring.scorer import States, take_states
+from lmadapt_rescore.scoring.scorer import Level, Scorer, States, take_states
 from lmadapt_rescore.scoring.word_inputs import WordInputs
 from lmadapt_rescore.vocabulary import UNKNOWN
 
 _KEPT_BOOSTS = 1 << 25  # utterances times vocabulary, for exact scores
+_FEW_WORDS = 256  # fewer take less time to score than the call itself
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:
@@ -27,7 +28,25 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
     return rows[is_first], is_first.cumsum(dtype=np.int32) - 1
 
 
-class GraphScorer:
+def _runs(levels: Iterable[Level], max_words: int) -> Iterator[list[Level]]:
+    """Narrow levels together, and each wide one alone, as soon as it comes, while its states are in the cache."""
+    run: list[Level] = []
+    size = 0
+    for level in levels:
+        width = len(level[1])
+        if run and (width >= _FEW_WORDS or size + width > max_words):
+            yield run
+            run, size = [], 0
+        if width >= _FEW_WORDS:
+            yield [level]
+        else:
+            run.append(level)
+            size += width
+    if run:
+        yield run
+
+
+class GraphScorer(Scorer):
     """States hold the recurrent arrays and "topics"; also "window" if topics move word by word. Threads may share it.
 
     The recurrent arrays that a step returns are `Resident`, so they stay on the device until they are indexed.
@@ -58,7 +77,7 @@ class GraphScorer:
 
     def _chosen(self, states: States, parents: Ints) -> States:
         """The recurrent arrays, and as "parents" the rows of them that a graph is to read."""
-        arrays = {name: states[name] for name in self.description.states}
+        arrays = {name: states[name] for name in self.description.states if name in states}
         if self._device.shares_memory or isinstance(next(iter(arrays.values())), Resident):
             return arrays | {"parents": parents.astype(np.int32, copy=False)}
         return take_states(arrays, parents) | {"parents": np.arange(len(parents), dtype=np.int32)}
@@ -93,6 +112,18 @@ class GraphScorer:
         if "boosts" in graph.inputs:
             inputs["boosts"] = self._boosts(states, distinct)
         return self._unknown_costs(words) - graph(self._chosen(states, distinct) | inputs)[0]
+
+    def level_costs(self, levels: Iterable[Level]) -> Floats:
+        joinable = self._device.shares_memory and not self._exact
+        return super().level_costs(map(self._joined, _runs(levels, self.max_rows)) if joinable else levels)
+
+    def _joined(self, levels: list[Level]) -> Level:
+        if len(levels) == 1:
+            return levels[0]
+        names = ["topics", *(name for name in self.description.states if name in self._graphs["scores"].inputs)]
+        states = {name: np.concatenate([own[name][rows] for own, rows, _ in levels]) for name in names}
+        words = np.concatenate([words for *_, words in levels])
+        return states, np.arange(len(words)), words
 
     def _unknown_costs(self, words: Ints) -> Floats:
         return (words == UNKNOWN) * np.float32(self.description.unknown_cost)

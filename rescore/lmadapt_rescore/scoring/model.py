@@ -75,6 +75,14 @@ class ExportedModel:
         other._open_graphs()
         return other
 
+    def with_scorers(self, forward: GraphScorer, backward: GraphScorer | None = None) -> Self:
+        """The same model, for a caller that wants to follow its scoring."""
+        other = copy(self)
+        other.scorer = forward
+        if backward:
+            other.backward = self.backward.with_scorers(backward)
+        return other
+
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`function` of each item, in order, on the model's threads. Items are drawn only just ahead of need.
 

@@ -1,13 +1,17 @@
 """What search needs from a language model."""
 
+from collections.abc import Iterable
+from itertools import starmap
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lmadapt_rescore.arrays import Floats, Ints
 
 # A batch of histories: row i of every array belongs to history i. Only the scorer knows what the arrays mean.
 States = dict[str, NDArray[Any]]
+Level = tuple[States, Ints, Ints]  # the arguments of `Scorer.costs`
 
 
 class Scorer(Protocol):
@@ -25,6 +29,10 @@ class Scorer(Protocol):
 
     def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
         """For each i, −ln P of `words[i]` after the history `rows[i]`, before `adapt`."""
+
+    def level_costs(self, levels: Iterable[Level]) -> Floats:
+        """The `costs` of each, end to end. No level waits for the costs of another, so they may share a call."""
+        return np.concatenate(list(starmap(self.costs, levels)))
 
     def adapt(self, costs: Floats, starts: States, start_rows: Ints, histories: Ints, words: Ints) -> Floats:
         """The final `costs` of words, given the starts of their sentences and the two words before each.

@@ -6,7 +6,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from lmadapt_rescore.arrays import Floats, Ints, offsets_of, ranges, row_sums
-from lmadapt_rescore.scoring.scorer import Scorer, States
+from lmadapt_rescore.scoring.scorer import Level, Scorer, States
 from lmadapt_rescore.vocabulary import BOUNDARY, SKIPPED
 
 _CELLS_PER_ROW = 1024  # bounds a trie's padded table of sentences
@@ -59,15 +59,17 @@ def _score_trie(scorer: Scorer, starts: States, start_rows: Ints, tokens: Ints, 
     words, parents = levels[1:][is_new], state_rows[:-1][is_new]
 
     scorer.prepare(words)
-    costs, states = np.empty(len(words), np.float32), starts
-    offsets = offsets_of(is_new.sum(axis=1)).tolist()
-    for level in starmap(slice, pairwise(offsets)):
-        costs[level] = scorer.costs(states, parents[level], words[level])
-        if (goes_on := words[level] != BOUNDARY).any():
-            states = scorer.advance(states, parents[level][goes_on], words[level][goes_on])
+    costs = scorer.level_costs(_walk(scorer, starts, parents, words, is_new.sum(axis=1)))
     earlier = np.vstack([np.full((2, len(sizes)), BOUNDARY, np.int32), levels[1:-1]])
     histories = np.column_stack([earlier[1:][is_new], earlier[:-1][is_new]])
     costs = scorer.adapt(costs, starts, np.broadcast_to(levels[0], is_new.shape)[is_new], histories, words)
 
     nodes = np.cumsum(is_new, dtype=np.int32).reshape(is_new.shape) - 1
     return costs[nodes.T[np.argsort(order)][filled]]
+
+
+def _walk(scorer: Scorer, states: States, parents: Ints, words: Ints, widths: Ints) -> Iterator[Level]:
+    for level in starmap(slice, pairwise(offsets_of(widths).tolist())):
+        yield states, parents[level], words[level]
+        if (goes_on := words[level] != BOUNDARY).any():
+            states = scorer.advance(states, parents[level][goes_on], words[level][goes_on])
