@@ -34,6 +34,8 @@ def _rows(name: str, *widths: int) -> tf.TensorSpec:
 
 def graph_functions(model: TrainedModel) -> dict[str, GraphFunction]:
     functions = _network_functions(model.network, bool(model.cache))
+    stored = [_rows("old", model.network.hidden), _rows("new", model.network.hidden), _indices("rows")]
+    functions["store"] = GraphFunction(lambda old, new, rows: [tf.gather(tf.concat([old, new], 0), rows)], stored)
     if model.backward:
         backward = _network_functions(model.backward, bool(model.cache))
         functions |= {BACKWARD + name: function for name, function in backward.items()}

@@ -34,6 +34,16 @@ def row_sums(values: NDArray[Any], lengths: Ints) -> NDArray[Any]:
     return sums
 
 
+def with_rows(array: NDArray[Any], rows: Ints, values: NDArray[Any]) -> NDArray[Any]:
+    """`array`, or a longer copy if it is too short, with `values` in these rows, which ascend."""
+    if len(rows) and rows[-1] >= len(array):
+        longer = np.empty((int(rows[-1]) * 3 // 2 + 1, *array.shape[1:]), array.dtype)
+        longer[: len(array)] = array
+        array = longer
+    array[rows] = values
+    return array
+
+
 def spans(sizes: Ints, budget: int) -> Iterator[slice]:
     """Cut items into consecutive runs whose sizes add up to at most `budget`. A larger item stands alone."""
     offsets = offsets_of(sizes)

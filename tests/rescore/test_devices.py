@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from lmadapt_rescore.lattices.expansion import _Search
 from lmadapt_rescore.scoring import devices
 from lmadapt_rescore.scoring.context import empty_start
 from lmadapt_rescore.scoring.graphs import Resident
@@ -65,12 +66,31 @@ def test_a_real_gpu_gives_the_same_results(results, option):
     assert_same(results(option, "--device=cuda"), results(option))
 
 
+def forbid_copies(monkeypatch):
+    for copying in "__array__", "__getitem__":
+        monkeypatch.setattr(Resident, copying, lambda *_, **__: pytest.fail("a state was copied to the host"))
+
+
+def test_no_state_of_a_lattice_leaves_the_device(rescore, exported_model, monkeypatch, tmp_path):
+    act_as_a_gpu(monkeypatch)
+    run, searches = _Search.run, []
+
+    def watched(search):
+        searches.append(search)
+        with monkeypatch.context() as patch:
+            forbid_copies(patch)
+            return run(search)
+
+    monkeypatch.setattr(_Search, "run", watched)
+    assert rescore("lattice", exported_model, *LATTICES, "--device=cpu", "--threads=1", "--out", tmp_path).status == 0
+    assert searches
+
+
 def test_no_state_of_a_trie_leaves_the_device(exported_model, monkeypatch):
     act_as_a_gpu(monkeypatch)
     scorer = ExportedModel(exported_model, "cpu").scorer
     starts = empty_start(scorer)
-    for copying in "__array__", "__getitem__":
-        monkeypatch.setattr(Resident, copying, lambda *_, **__: pytest.fail("a state was copied to the host"))
+    forbid_copies(monkeypatch)
     words = np.random.default_rng(0).integers(2, 6, 300)
     assert token_costs(scorer, starts, np.zeros(50, int), words, np.full(50, 6)).min() > 0
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lmadapt_rescore.arrays import Floats, Ints
+from lmadapt_rescore.arrays import Floats, Ints, with_rows
 from lmadapt_rescore.lattices.batch import LatticeBatch
 from lmadapt_rescore.ngram.model import NgramModel
 from lmadapt_rescore.repeats import HISTORY
@@ -69,8 +69,7 @@ class NeuralArcs(ArcModel):
         self._words = np.where(batch.ending, BOUNDARY, model_ids[batch.words])
         self._starts = starts
         self._store = {name: array.copy() for name, array in starts.items()}
-        self._store["last_words"] = np.full((len(batch), HISTORY), BOUNDARY, np.int32)
-        self._capacity = len(batch)
+        self._last_words: Ints = np.full((len(batch), HISTORY), BOUNDARY, np.int32)  # for each row of the store
 
     def start(self) -> Histories:
         return np.arange(len(self.batch)) << _WORD_BITS
@@ -81,8 +80,8 @@ class NeuralArcs(ArcModel):
         rows, scored = histories >> _WORD_BITS, np.flatnonzero(words != SKIPPED)
         for part in self._parts(scored):
             costs[part] = self._scorer.costs(self._store, rows[part], words[part])
-        owners, last_words = self.batch.state_owners[self.batch.targets[arcs[scored]]], self._store["last_words"]
-        costs[scored] = self._scorer.adapt(costs[scored], self._starts, owners, last_words[rows[scored]], words[scored])
+        owners, last_words = self.batch.state_owners[self.batch.targets[arcs[scored]]], self._last_words[rows[scored]]
+        costs[scored] = self._scorer.adapt(costs[scored], self._starts, owners, last_words, words[scored])
         return histories + (words - SKIPPED), costs
 
     def settle(self, histories: Histories, waiting: Histories) -> Histories:
@@ -91,10 +90,10 @@ class NeuralArcs(ArcModel):
         steps = np.flatnonzero(words != SKIPPED)
         free = self._free_rows(len(steps), np.concatenate([rows, waiting >> _WORD_BITS]))
         for part, new_rows in zip(self._parts(steps), self._parts(free), strict=True):
-            for name, array in self._scorer.advance(self._store, rows[part], words[part]).items():
-                self._store[name][new_rows] = array
-        last_words = self._store["last_words"]
-        last_words[free] = np.column_stack([words[steps], last_words[rows[steps], :-1]])
+            reached = self._scorer.advance(self._store, rows[part], words[part])
+            self._store = self._scorer.stored(self._store, new_rows, reached)
+        last_words = np.column_stack([words[steps], self._last_words[rows[steps], :-1]])
+        self._last_words = with_rows(self._last_words, free, last_words)
         rows[steps] = free
         return rows[places] << _WORD_BITS
 
@@ -103,13 +102,6 @@ class NeuralArcs(ArcModel):
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def _free_rows(self, count: int, in_use: Ints) -> Ints:
-        free = np.ones(self._capacity + count, bool)
+        free = np.ones(len(self._last_words) + count, bool)
         free[in_use] = False
-        rows = np.flatnonzero(free)[:count]
-        if count and rows[-1] >= self._capacity:
-            capacity = int(rows[-1]) * 3 // 2 + 1
-            for name, array in self._store.items():
-                self._store[name] = np.empty((capacity, *array.shape[1:]), array.dtype)
-                self._store[name][: self._capacity] = array
-            self._capacity = capacity
-        return rows
+        return np.flatnonzero(free)[:count]

@@ -98,6 +98,18 @@ class GraphScorer(Scorer):
             context |= {name: states[name][rows] for name in ("repeats", "span")}
         return self.step(states, *_distinct(rows), words, context["topics"]) | context
 
+    def stored(self, store: States, rows: Ints, states: States) -> States:
+        if self._device.shares_memory:
+            return super().stored(store, rows, states)
+        recurrent = self.description.states
+        store = super().stored(store, rows, {name: array for name, array in states.items() if name not in recurrent})
+        for name in recurrent:
+            size = len(store[name])
+            sources = np.arange(max(size, rows[-1] + 1), dtype=np.int32) % size
+            sources[rows] = np.arange(size, size + len(rows))
+            (store[name],) = self._graphs["store"].on_device({"old": store[name], "new": states[name], "rows": sources})
+        return store
+
     def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
         graph = self._graphs["scores"]
         distinct, places = _distinct(rows)

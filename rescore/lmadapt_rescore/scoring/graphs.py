@@ -23,6 +23,9 @@ class Resident:
     def __init__(self, value: onnxruntime.OrtValue) -> None:
         self.value = value
 
+    def __len__(self) -> int:
+        return self.value.shape()[0]
+
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
         return self.value.numpy()
 

@@ -62,6 +62,7 @@ class ExportedModel:
         names = {"inputs": "inputs", "step": "step", "scores": "exact_scores" if self.exact else "scores"}
         roles = {"topics": self.description.window, "cache": self.description.has_cache}
         roles["boosts"] = self.description.has_cache and self.exact
+        roles["store"] = not self.device.shares_memory
         graphs = {role: self._open(prefix + name) for role, name in names.items()}
         self._graphs = graphs | {role: self._open(role) for role, needed in roles.items() if needed}
         self.scorer = GraphScorer(self.description, self._graphs, self.device, self.exact)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lmadapt_rescore.arrays import Floats, Ints
+from lmadapt_rescore.arrays import Floats, Ints, with_rows
 
 # A batch of histories: row i of every array belongs to history i. Only the scorer knows what the arrays mean.
 States = dict[str, NDArray[Any]]
@@ -26,6 +26,10 @@ class Scorer(Protocol):
 
     def advance(self, states: States, rows: Ints, words: Ints) -> States:
         """For each i, the history `rows[i]` followed by `words[i]`."""
+
+    def stored(self, store: States, rows: Ints, states: States) -> States:
+        """`store`, which may be changed or grow, with `states` in these rows, which ascend."""
+        return store | {name: with_rows(store[name], rows, array) for name, array in states.items()}
 
     def costs(self, states: States, rows: Ints, words: Ints) -> Floats:
         """For each i, −ln P of `words[i]` after the history `rows[i]`, before `adapt`."""
