@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -186,3 +187,11 @@ def test_tuning_takes_lattices(rescore, exported_model, run):
     rescore("tune", SOTU / "decode", "--model", exported_model, *KALDI, *references, "--out", "weights.json")
     report = run("lattice", SOTU / "decode", *KALDI, "--weights", "weights.json")
     assert report["weights"]["nn_weight"] == json.loads(Path("weights.json").read_text())["nn_weight"]
+
+
+@pytest.mark.parametrize("verb", ["nbest", "lattice"])
+def test_words_are_read_once_so_they_may_be_a_pipe(run, verb):
+    with subprocess.Popen(["cat", WORDS], stdout=subprocess.PIPE) as cat:
+        run(verb, SOTU / "decode", *KALDI, "--words", f"/dev/fd/{cat.stdout.fileno()}", out="piped")
+    run(verb, SOTU / "decode", *KALDI)
+    assert Path("piped/text").read_text() == Path("out/text").read_text()

@@ -94,14 +94,15 @@ def _load_manifest(arguments: Namespace) -> Manifest | None:
     return arguments.manifest_content
 
 
-def load_lists(arguments: Namespace, keep_paths: bool = False) -> NBestLists:
+def load_lists(arguments: Namespace, lattices: LatticeInput | None = None, keep_paths: bool = False) -> NBestLists:
+    """`lattices` are the input's, if the caller has opened them already."""
     if not reads_lattices(arguments):
         lists = read_nbest(arguments.input, _load_manifest(arguments), arguments.beam_size)
         if arguments.old_lm:
             words = arguments.words or arguments.old_lm.with_name("words.txt")
             lists.old_ngram = read_ngram(arguments.old_lm, lists.symbols, _old_lm_backoff(arguments), words)
         return lists
-    source = load_lattice_input(arguments)
+    source = lattices or load_lattice_input(arguments)
     return DrawnLists(source, load_old_lm(arguments, source), load_weights(arguments), arguments.n, keep_paths)
 
 

@@ -108,15 +108,15 @@ class ListRun(_Run[NBestLists, Rescored]):
         super().__init__(arguments)
         self.files += ["lmwt.rnn", "costs", *ARCHIVE_FILES * arguments.write_archives]
         self._keep_paths = bool(arguments.write_lattices or arguments.write_archives)
-        if loading.reads_lattices(arguments):
-            lattices = loading.load_lattice_input(arguments)
+        self._lattices = loading.load_lattice_input(arguments) if loading.reads_lattices(arguments) else None
+        if lattices := self._lattices:
             self.inputs += lattices.files
             self.files += lattice_output.files(arguments, lattices) if arguments.write_lattices else []
         elif self._keep_paths:
             raise InputError("is not lattices, which --write-lattices and --write-archives need", arguments.input)
 
     def read(self) -> None:
-        self.source = loading.load_lists(self.arguments, self._keep_paths)
+        self.source = loading.load_lists(self.arguments, self._lattices, self._keep_paths)
         self.weights = loading.load_weights(self.arguments, self.source.end_to_end)
 
     def rescore(self, source: NBestLists) -> Rescored:
