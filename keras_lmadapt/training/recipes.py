@@ -18,6 +18,8 @@ from lmadapt_rescore.arrays import Ints
 # At the full rate, the adaptation layer learns the training documents by heart and does more harm than good.
 _ADAPTATION_RATE_SCALE = 0.2
 _MIN_RATE_SCALE = 0.25
+# AdaGrad's first step moves every weight by the whole rate, which can saturate the LSTM for good.
+_PAPER_WARM_UP_STEPS = 40
 
 
 def build_adaptation(settings: Settings, vocabulary_size: int) -> layers.Adaptation:
@@ -59,8 +61,12 @@ class Recipe:
 
     def set_rates(self, progress: float, scale: float) -> None:
         """`progress` runs from 0 to 1 over the whole of training."""
+        if self.fast:
+            share = 1.5 * (1 - progress)
+        else:
+            share = (int(self.trainer.optimizer.iterations.numpy()) + 1) / _PAPER_WARM_UP_STEPS
         for optimizer, rate in self.learning_rates:
-            optimizer.learning_rate = rate * scale * (min(1.0, 1.5 * (1 - progress)) if self.fast else 1.0)
+            optimizer.learning_rate = rate * scale * min(1.0, share)
 
     def gives_up(self, scale: float) -> bool:
         """Whether to stop, now that epochs with no gain have halved the rates down to `scale`."""

@@ -78,3 +78,12 @@ def test_two_replicas_train_like_one():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.split() == ["fast", "paper"]
+
+
+def test_the_papers_rate_warms_up(planted):
+    settings = Settings("none", "paper", hidden=8, batch_size=4)
+    recipe = prepare_recipe(settings, build_network(settings, planted.counts, None), planted.counts)
+    for steps, expected in (0, 0.0025), (39, 0.1), (5000, 0.1):
+        recipe.trainer.optimizer.iterations.assign(steps)
+        recipe.set_rates(0.5, 1.0)
+        assert float(recipe.trainer.optimizer.learning_rate.numpy()) == pytest.approx(expected)
