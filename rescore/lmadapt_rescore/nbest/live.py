@@ -81,8 +81,9 @@ class Rescorer:
         """The best hypothesis, which then becomes context for `recording`. With none, the utterance stands alone."""
         lists = _as_lists(hypotheses)
         weights = self._weights or Weights.default(lists.end_to_end)
-        scorers = [EndingKeeper(model.scorer) for model in self._models]
-        ensemble = Ensemble(self._model.with_scorers(*scorers), lists.symbols, [], lists.source, self._ignored)
+        scorers = [EndingKeeper(one.scorer) for one in self._models]
+        model = self._model if recording is None else self._model.with_scorers(*scorers)
+        ensemble = Ensemble(model, lists.symbols, [], lists.source, self._ignored)
         run = ListRescoring(ensemble, lists, weights, self._mbr, self._beam)
         context = self._context_of(recording)
         with context.lock:
